@@ -60,6 +60,7 @@ impl Config {
             memory_limit: self.memory.limit.map(|limit| limit.as_u64()),
             attempts: self.analysis.scans.enabled,
             summaries: self.analysis.flows,
+            logs: Default::default(),
         }
     }
 }

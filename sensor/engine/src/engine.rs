@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use weir_app::Limit;
 use weir_detect::Scratch;
+use weir_eve::Records;
 use weir_flow::Deadlines;
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::{BUCKETS, Malformed, Packet, Placed, Time};
@@ -165,6 +166,11 @@ impl Engine {
     /// The work since the last call.
     pub fn take_load(&mut self) -> Load {
         self.inspector.meter.take()
+    }
+
+    /// The log records that were written and not yet taken.
+    pub fn records(&mut self) -> &mut Records {
+        &mut self.inspector.records
     }
 
     pub fn scratch_mut(&mut self) -> &mut Scratch {

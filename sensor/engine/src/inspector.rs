@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use weir_app::Event;
 use weir_detect::{Match, Scratch};
+use weir_eve::Records;
 use weir_flow::Workspace;
 use weir_proto::{Hit, Origin};
 use weir_wire::{Malformed, Packet, Placed, Tunnel};
@@ -37,6 +38,7 @@ pub(crate) struct Inspector {
     pub meter: Meter,
     /// A scan that another thread may have done for the current packet.
     pub loan: Option<Loan>,
+    pub records: Records,
     pub tallies: Tallies,
     pub losses: Losses,
     pub malformed: [u64; Malformed::ALL.len()],
@@ -73,6 +75,7 @@ impl Inspector {
             shed: Vec::new(),
             meter: Meter::default(),
             loan: None,
+            records: Records::default(),
             tallies: Tallies::default(),
             losses: Losses::default(),
             malformed: [0; _],

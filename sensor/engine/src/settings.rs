@@ -28,6 +28,8 @@ pub struct Settings {
     pub attempts: bool,
     /// Emit a hit for each flow that ends.
     pub summaries: bool,
+    /// The records to write.
+    pub logs: weir_eve::Selection,
 }
 
 #[derive(Clone)]
