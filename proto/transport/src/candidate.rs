@@ -76,6 +76,7 @@ impl Candidate {
                 endpoint: format!("tcp://{}", SocketAddr::new(address, port)),
                 public_key: public_key.clone(),
                 metrics: SocketAddr::new(address, metrics_port).to_string(),
+                hits_endpoint: String::new(),
             };
             controller.encode_to_vec()
         });

@@ -217,6 +217,7 @@ impl Node {
             load_level: self.reporter.levels.level() as u32,
             warnings,
             load: None,
+            spool: None,
             cpu_nanos: self
                 .reporter
                 .cpu_at_start
