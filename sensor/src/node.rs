@@ -3,6 +3,8 @@
 //! Frames and messages go in through the methods of [`Node`]; [`Node::poll`] gives the time and
 //! takes out what is to be done. docs/cluster.md describes the sequences.
 
+mod courier;
+mod delivery;
 mod incoming;
 mod intake;
 mod outbox;
@@ -16,20 +18,21 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use weir_proto::{
     HandoffAck, Hit, HitAck, HitBatch, Orders, Plan, Sensor, ToController, ToSensor, to_sensor,
 };
+use weir_transport::HitsLine;
 use weir_wire::{Placed, Time, link};
 
 use crate::config::Config;
 use crate::pool::Pool;
 use crate::recipe::{Compiled, Recipe};
 use crate::spool::Folder;
+use delivery::Delivery;
 use incoming::Inbox;
 use intake::Intake;
-use outbox::Outbox;
 use outgoing::Outgoing;
 use plans::Plans;
 use report::Reporter;
@@ -81,9 +84,7 @@ pub struct Node {
     hits: Vec<Hit>,
     /// When the first of `hits` was collected.
     raised: Duration,
-    outbox: Outbox,
-    /// Those of earlier incarnations.
-    inherited: Vec<Outbox>,
+    outbox: Delivery,
     /// The batch that follows the flush at the end of the capture.
     flushed: Option<u64>,
     departure: Departure,
@@ -106,8 +107,6 @@ enum Departure {
 impl Node {
     pub fn new(setup: Setup, pool: Pool) -> Self {
         let Setup { name, incarnation, config, nothing, spool, started } = setup;
-        let abandoned = spool.iter().flat_map(Folder::abandoned);
-        let inherited = abandoned.map(Outbox::recover).collect();
         Self {
             me: incarnation,
             started,
@@ -121,8 +120,7 @@ impl Node {
             settled: 0,
             hits: Vec::new(),
             raised: Duration::ZERO,
-            outbox: Outbox::new(name, incarnation, spool.map(|folder| folder.spool(incarnation))),
-            inherited,
+            outbox: Delivery::new(name, incarnation, spool),
             flushed: None,
             departure: Departure::Staying,
             reporter: Reporter::new(&config),
@@ -131,21 +129,21 @@ impl Node {
         }
     }
 
+    /// Has a thread of its own spool, encode and send the hits. `clock` is the zero of `now`.
+    pub(crate) fn delivering_on(self, line: HitsLine, clock: Instant) -> std::io::Result<Self> {
+        Ok(Self { outbox: self.outbox.on_thread(line, clock)?, ..self })
+    }
+
     /// Takes over the unacknowledged hits of the incarnation before, which used the same clock.
     pub fn inherit(&mut self, mut earlier: Self) {
         earlier.seal_last();
-        self.inherited.append(&mut earlier.inherited);
-        self.inherited.push(earlier.outbox);
+        self.outbox.inherit(earlier.outbox);
     }
 
     /// Puts unacknowledged hits on disk, and returns how many could not be.
     pub fn close(mut self) -> usize {
         self.seal_last();
-        let save = |outbox: &mut Outbox| {
-            outbox.spill(self.now, true);
-            outbox.unsaved()
-        };
-        self.inherited.iter_mut().chain([&mut self.outbox]).map(save).sum()
+        self.outbox.close(self.now)
     }
 
     fn seal_last(&mut self) {
@@ -232,16 +230,12 @@ impl Node {
 
     /// A controller, perhaps another, has begun to act.
     pub fn controller_changed(&mut self) {
-        self.inherited.iter_mut().chain([&mut self.outbox]).for_each(Outbox::rewind);
+        self.outbox.rewind();
         self.reporter.repeat();
     }
 
     pub fn acknowledged(&mut self, ack: &HitAck) {
-        for outbox in self.inherited.iter_mut().chain([&mut self.outbox]) {
-            if outbox.incarnation() == ack.incarnation {
-                outbox.acknowledge(ack.sequence, self.now);
-            }
-        }
+        self.outbox.acknowledge(ack, self.now);
     }
 
     pub fn message(&mut self, message: ToSensor) {
@@ -348,11 +342,7 @@ impl Node {
         if self.plans.epoch() > 0 && self.outbox.is_due(self.hits.len(), watermark, self.now) {
             self.seal(watermark);
         }
-        for outbox in self.inherited.iter_mut().chain([&mut self.outbox]) {
-            outbox.poll(self.now, |batch| self.outputs.push(Output::Controller(Box::new(batch))));
-            self.reporter.hits_lost += std::mem::take(&mut outbox.lost);
-        }
-        self.inherited.retain(|outbox| !outbox.is_empty());
+        self.outbox.poll(self.now, |batch| self.outputs.push(Output::Controller(Box::new(batch))));
     }
 
     fn seal(&mut self, watermark: u64) {

@@ -1,5 +1,7 @@
 //! `weir sensor`: a [`Node`] joined to its link, etcd, the controller and the other sensors.
 
+mod name;
+
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,6 +18,7 @@ use crate::node::{Measured, Node, Output, Setup};
 use crate::pool::{Pool, Usage};
 use crate::recipe::Compiled;
 use crate::spool::Folder;
+use name::Reservation;
 
 /// The longest wait for frames, and so for news from other nodes.
 const TICK: Duration = Duration::from_millis(5);
@@ -74,9 +77,15 @@ impl Service {
     pub fn run(&self, leave: &AtomicBool) -> Result<(), ServiceError> {
         let compiler = Compiler::start(self.detect.clone(), self.state_dir.join("rules"))?;
         let (clock, started) = (Instant::now(), SystemTime::now());
+        let reserved = self.cluster.name.is_none().then(|| {
+            let host = weir_transport::host_name();
+            Reservation::first_free(&host, &self.cluster.etcd.join(" "), &self.state_dir)
+        });
+        let mut cluster = self.cluster.clone();
+        cluster.name = cluster.name.or(reserved.as_ref().map(|reserved| reserved.name.clone()));
         let mut earlier = None;
         loop {
-            let (mut session, mut node) = self.join(started)?;
+            let (mut session, mut node) = self.join(&cluster, clock, started)?;
             earlier.take().into_iter().for_each(|earlier| node.inherit(earlier));
             let ending = session.serve(&mut node, &compiler, clock, leave);
             if let Ok(Ending::Restart) = ending {
@@ -91,13 +100,19 @@ impl Service {
         }
     }
 
-    fn join(&self, started: SystemTime) -> Result<(Session, Node), ServiceError> {
-        let identity = weir_transport::Node::new(&self.cluster)?;
+    fn join(
+        &self,
+        cluster: &weir_transport::Config,
+        clock: Instant,
+        started: SystemTime,
+    ) -> Result<(Session, Node), ServiceError> {
+        let identity = weir_transport::Node::new(cluster)?;
         let (incarnation, workers) = (identity.incarnation(), self.sensor.workers());
         let board = Board::new(workers);
         let metrics = identity.serve_metrics(board.registry())?;
         let inlet = Inlet::open(&self.link, incarnation, identity.address())?;
-        let member = identity.join_as_sensor(inlet.address(), workers as u32, &metrics)?;
+        let mut member = identity.join_as_sensor(inlet.address(), workers as u32, &metrics)?;
+        let hits = member.take_hits_line().expect("a sensor has one");
         let nothing = Compiled::nothing(&self.detect)?;
         let mut pool = Pool::start(&self.sensor, self.dispatch, &self.engines, nothing.rules())?;
         pool.measure(self.sensor.profile_rules);
@@ -117,7 +132,7 @@ impl Service {
             posted: Instant::now(),
             peak_resident_bytes: 0,
         };
-        Ok((session, Node::new(setup, pool)))
+        Ok((session, Node::new(setup, pool).delivering_on(hits, clock)?))
     }
 }
 

@@ -1,17 +1,24 @@
 //! Unacknowledged hits on disk: a folder for each incarnation, and in it a file for each batch.
+//!
+//! A file that cannot be read is left as it is.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
-use weir_proto::{HitBatch, Message};
+use weir_proto::{HitBatch, Message, SpoolReport};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A file is this, a checksum of the batch, and the batch.
-const HEADER: &[u8] = b"weir-hits\x01";
+/// A file is these two, a checksum of the batch, and the batch.
+const MAGIC: &[u8] = b"weir-hits";
+const VERSION: u8 = 1;
 /// What a file takes on disk is a multiple of this.
 const BLOCK: u64 = 4096;
+/// Bounds the size of a report.
+const OWNERS_REPORTED: usize = 1024;
 
 /// Where spools are kept. Several sensors may share it.
 #[derive(Clone, Debug)]
@@ -37,13 +44,13 @@ impl Folder {
             files: BTreeMap::new(),
             bytes: 0,
             failing: false,
+            refused: Vec::new(),
+            unreadable: Vec::new(),
         }
     }
 
     /// The spools of sensors that are no longer running.
     pub(crate) fn abandoned(&self) -> Vec<Spool> {
-        let incarnations =
-            entries(&self.path).filter_map(|(name, _)| u64::from_str_radix(&name, 16).ok());
         let adopt = |incarnation| {
             let mut spool = self.spool(incarnation);
             spool.lock().ok()?;
@@ -54,7 +61,31 @@ impl Folder {
             spool.bytes = spool.files.values().sum();
             Some(spool).filter(|spool| !spool.files.is_empty())
         };
-        incarnations.filter_map(adopt).collect()
+        self.owners().filter_map(adopt).collect()
+    }
+
+    fn owners(&self) -> impl Iterator<Item = u64> {
+        let names = entries(&self.path).filter(|(name, _)| name.len() == 16);
+        names.filter_map(|(name, _)| u64::from_str_radix(&name, 16).ok())
+    }
+
+    pub(crate) fn report(&self) -> SpoolReport {
+        let path = std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone());
+        let place = format!("{}:{}", weir_transport::host_name(), path.display());
+        let owners = self.owners().take(OWNERS_REPORTED).collect();
+        SpoolReport { id: self.id(&place), place, undelivered: 0, owners }
+    }
+
+    /// Containers that share a volume differ in their host's name, so the folder has one of its own.
+    fn id(&self, place: &str) -> String {
+        let link = self.path.with_extension("id");
+        // A link is made whole or not at all, and takes no block of a full disk.
+        let read = || fs::read_link(&link).map(|id| id.to_string_lossy().into_owned());
+        let make = |_| {
+            let id = format!("{:016x}", RandomState::new().hash_one(place));
+            std::os::unix::fs::symlink(id, &link).and_then(|()| read())
+        };
+        read().or_else(make).unwrap_or_else(|_| place.to_owned())
     }
 }
 
@@ -64,6 +95,27 @@ fn entries(folder: &Path) -> impl Iterator<Item = (String, u64)> + use<> {
     entries.filter_map(|entry| {
         Some((entry.file_name().into_string().ok()?, entry.metadata().ok()?.len()))
     })
+}
+
+fn modified(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|found| found.modified()).ok()
+}
+
+fn decode(bytes: &[u8], sequence: u64) -> Result<HitBatch, String> {
+    let whole = |rest: &[u8]| {
+        let (checksum, body) = rest.split_first_chunk()?;
+        let batch = HitBatch::decode(body).ok()?;
+        let is_whole = *checksum == xxh3_64(body).to_be_bytes();
+        (is_whole && batch.sequence == sequence && sequence < u64::MAX).then_some(batch)
+    };
+    let batch = match bytes.strip_prefix(MAGIC) {
+        Some([VERSION, rest @ ..]) => whole(rest),
+        Some([other, ..]) => {
+            return Err(format!("the file has format {other}, but this weir reads {VERSION}"));
+        }
+        _ => None,
+    };
+    batch.ok_or_else(|| "the file is damaged".to_owned())
 }
 
 pub(crate) struct Spool {
@@ -76,6 +128,10 @@ pub(crate) struct Spool {
     files: BTreeMap<u64, u64>,
     bytes: u64,
     failing: bool,
+    /// Files that could not be read, with the time of their last change.
+    refused: Vec<(PathBuf, SystemTime)>,
+    /// Those that nobody was told of yet, with the reason.
+    unreadable: Vec<(PathBuf, String)>,
 }
 
 impl Spool {
@@ -87,15 +143,25 @@ impl Spool {
         self.bytes
     }
 
-    /// From the oldest to the newest, with any that are missing in between.
-    pub fn sequences(&self) -> Vec<u64> {
-        let Some(&first) = self.files.keys().next() else { return Vec::new() };
+    pub fn first_readable(&mut self) -> Option<HitBatch> {
+        let sequences: Vec<u64> = self.files.keys().copied().collect();
+        sequences.into_iter().find_map(|sequence| self.read(sequence))
+    }
+
+    /// The newest batch, save for numbers that no spool which begins with `first` could reach.
+    pub fn last_plausible(&self, first: u64) -> u64 {
         let plausible =
             first.saturating_add(self.limit / BLOCK + self.files.len() as u64).min(u64::MAX - 1);
-        self.files
-            .range(..=plausible)
-            .next_back()
-            .map_or(Vec::new(), |(&last, _)| (first..=last).collect())
+        self.files.range(..=plausible).next_back().map_or(first, |(&last, _)| last)
+    }
+
+    /// Whether nobody has since removed or replaced a file that could not be read.
+    pub fn is_untouched(&self) -> bool {
+        self.refused.iter().all(|(path, modified)| self::modified(path) == Some(*modified))
+    }
+
+    pub fn take_unreadable(&mut self) -> Vec<(PathBuf, String)> {
+        std::mem::take(&mut self.unreadable)
     }
 
     fn file(&self, sequence: u64) -> PathBuf {
@@ -125,9 +191,8 @@ impl Spool {
 
     fn try_write(&mut self, batch: &HitBatch) -> io::Result<()> {
         let body = batch.encode_to_vec();
-        let bytes = [HEADER, &xxh3_64(&body).to_be_bytes(), &body].concat();
+        let bytes = [MAGIC, &[VERSION], &xxh3_64(&body).to_be_bytes(), &body].concat();
         let size = (bytes.len() as u64).next_multiple_of(BLOCK);
-        self.remove(batch.sequence);
         if self.bytes + size > self.limit {
             return Err(io::Error::other("the spool has reached sensor.spool_limit"));
         }
@@ -140,21 +205,16 @@ impl Spool {
         Ok(())
     }
 
-    pub fn read(&self, sequence: u64) -> Option<HitBatch> {
+    /// A file that fails is no longer this spool's, so that nothing deletes it.
+    pub fn read(&mut self, sequence: u64) -> Option<HitBatch> {
         let file = self.file(sequence);
-        let decode = |bytes: Vec<u8>| {
-            let (checksum, body) = bytes.strip_prefix(HEADER)?.split_first_chunk()?;
-            HitBatch::decode(body).ok().filter(|_| *checksum == xxh3_64(body).to_be_bytes())
+        let bytes = fs::read(&file).map_err(|error| error.to_string());
+        let refuse = |why| {
+            self.bytes -= self.files.remove(&sequence).unwrap_or(0);
+            self.refused.extend(modified(&file).map(|time| (file.clone(), time)));
+            self.unreadable.push((file, why));
         };
-        let batch =
-            fs::read(&file).ok().and_then(decode).filter(|batch| batch.sequence == sequence);
-        if batch.is_none() {
-            tracing::error!(
-                "{} is missing, damaged or of another version; its hits are lost",
-                file.display()
-            );
-        }
-        batch
+        bytes.and_then(|bytes| decode(&bytes, sequence)).map_err(refuse).ok()
     }
 
     /// A file that stays behind does no harm: the collector knows a repeated batch.
@@ -171,7 +231,9 @@ impl Drop for Spool {
         if self.lock.is_some() && self.files.is_empty() {
             let _ = fs::remove_file(self.path.join("unfinished"));
             let _ = fs::remove_dir(&self.path);
-            let _ = fs::remove_file(self.path.with_extension("lock"));
+            if !self.path.exists() {
+                let _ = fs::remove_file(self.path.with_extension("lock"));
+            }
         }
     }
 }

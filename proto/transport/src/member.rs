@@ -10,6 +10,7 @@ use weir_proto::{
 use crate::Error;
 use crate::client::{Client, Whereabouts};
 use crate::etcd::{self, Access, Mirror, Outage, Registration, Session};
+use crate::hits::{self, HitsLine};
 use crate::hub::{Address, Hub, Incoming, Order, Outbox};
 use crate::sockets::{Listener, Sockets};
 
@@ -30,6 +31,7 @@ pub struct Member {
     events: Receiver<Event>,
     hub: Hub,
     client: Client,
+    hits: Option<HitsLine>,
     _session: Session,
 }
 
@@ -41,11 +43,14 @@ impl Member {
         listener: Option<Listener>,
     ) -> Result<Self, Error> {
         let (sender, events) = crossbeam_channel::unbounded();
+        let is_sensor = listener.is_some();
+        let hits = is_sensor.then(|| HitsLine::start(&sockets)).transpose()?;
         let hub = Hub::start(sockets.clone(), listener, sender.clone(), translate)?;
         let whereabouts = Whereabouts::default();
         let mut follower = Follower {
             events: sender,
             outbox: hub.outbox.clone(),
+            hits: hits.as_ref().map(HitsLine::outbox),
             whereabouts: whereabouts.clone(),
             outage: Outage::default(),
             controller: None,
@@ -54,7 +59,7 @@ impl Member {
         let prefixes = &[etcd::CONTROLLERS, etcd::ORDERS];
         let observer = Box::new(move |news: Result<&Mirror, &Error>| follower.observe(news));
         let _session = Session::start(access, Some(registration), prefixes, observer)?;
-        Ok(Self { events, hub, client: Client::new(sockets, whereabouts), _session })
+        Ok(Self { events, hub, client: Client::new(sockets, whereabouts), hits, _session })
     }
 
     pub fn events(&self) -> &Receiver<Event> {
@@ -72,12 +77,17 @@ impl Member {
         self.hub.outbox.post(Order::ToNode(address, message.encode_to_vec()));
     }
 
+    /// A sensor's line for hits, once.
+    pub fn take_hits_line(&mut self) -> Option<HitsLine> {
+        self.hits.take()
+    }
+
     pub fn client(&self) -> Client {
         self.client.clone()
     }
 }
 
-fn translate(incoming: Incoming<'_>) -> Option<Event> {
+pub(crate) fn translate(incoming: Incoming<'_>) -> Option<Event> {
     match incoming {
         Incoming::NewController => Some(Event::Controller),
         Incoming::Refused(why) => Some(Event::Refused(why)),
@@ -93,6 +103,7 @@ fn translate(incoming: Incoming<'_>) -> Option<Event> {
 struct Follower {
     events: Sender<Event>,
     outbox: Outbox,
+    hits: Option<Outbox>,
     whereabouts: Whereabouts,
     outage: Outage,
     /// The revisions of what was last passed on.
@@ -111,6 +122,9 @@ impl Follower {
         if let Some((term, leader)) = mirror.leader()
             && self.controller.replace(term) != Some(term)
         {
+            self.hits
+                .iter()
+                .for_each(|line| line.post(Order::UseController(hits::address(&leader))));
             let address = Address { endpoint: leader.endpoint, key: leader.public_key };
             self.outbox.post(Order::UseController(address));
         }

@@ -44,12 +44,11 @@ impl Node {
             None if listen.is_unspecified() => await_route(config, listen)?,
             None => listen,
         };
-        let host = || rustix::system::uname().nodename().to_string_lossy().into_owned();
         Ok(Self {
             config: config.clone(),
             access,
             keys,
-            name: config.name.clone().unwrap_or_else(host),
+            name: config.name.clone().unwrap_or_else(host_name),
             incarnation: rand::random_range(1..=u64::MAX),
             listen,
             address,
@@ -146,6 +145,10 @@ impl Node {
         let fixed = config.advertise.is_some() || !listen.is_unspecified();
         move || if fixed { first } else { route(&config, listen).unwrap_or(first) }
     }
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
 fn await_route(config: &Config, listen: IpAddr) -> Result<IpAddr, Error> {

@@ -23,6 +23,11 @@ impl Sockets {
         Self { context: zmq::Context::new(), keys, max_message }
     }
 
+    /// The same keys and limits, but another I/O thread.
+    pub fn apart(&self) -> Self {
+        Self::new(self.keys.clone(), self.max_message)
+    }
+
     pub fn public_key(&self) -> String {
         self.keys.as_ref().map(|keys| keys::to_text(&keys.public)).unwrap_or_default()
     }

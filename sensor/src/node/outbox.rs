@@ -1,6 +1,7 @@
 //! Hits, kept until the collector has stored them.
 
 use std::collections::VecDeque;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use weir_proto::{Hit, HitBatch, Message, ToController, to_controller::Body};
@@ -9,32 +10,32 @@ use crate::spool::Spool;
 
 const BATCH_BYTES: usize = 256 << 10;
 /// Batches that may be under way.
-const WINDOW: usize = 32;
-const MEMORY_BYTES: usize = 32 << 20;
+pub const WINDOW: usize = 32;
+pub const MEMORY_BYTES: usize = 32 << 20;
 /// A batch that is unacknowledged for this long goes to disk, where it survives a crash.
 const SPOOL_AFTER: Duration = Duration::from_secs(2);
 const RETRY: Duration = Duration::from_secs(1);
 
-/// The least time between batches: with hits, with only a watermark, and with no news at all.
-const HIT_PACE: Duration = Duration::from_millis(10);
-const WATERMARK_PACE: Duration = Duration::from_millis(50);
-const QUIET_PACE: Duration = Duration::from_secs(1);
-
+#[derive(Default)]
 struct Entry {
     sequence: u64,
+    /// 0 if unknown.
+    hits: u64,
     bytes: usize,
     sealed: Duration,
     /// By the wall clock; 0 if unknown.
     raised: u64,
     /// None once it is on disk.
     batch: Option<HitBatch>,
+    /// Its file could not be read, and is counted.
+    lost: bool,
 }
 
 pub struct Outbox {
     /// Name, incarnation, and the last batch's sequence and watermark.
     last: HitBatch,
-    sealed: Duration,
     entries: VecDeque<Entry>,
+    hits: u64,
     /// How many of the first entries are on disk, and how many are under way.
     spooled: usize,
     sent: usize,
@@ -51,8 +52,8 @@ impl Outbox {
     pub fn new(source: String, incarnation: u64, spool: Option<Spool>) -> Self {
         Self {
             last: HitBatch { source, incarnation, ..HitBatch::default() },
-            sealed: Duration::ZERO,
             entries: VecDeque::new(),
+            hits: 0,
             spooled: 0,
             sent: 0,
             memory: 0,
@@ -64,19 +65,34 @@ impl Outbox {
         }
     }
 
-    /// What an earlier incarnation left on disk. It is sent under the name that it had then.
-    pub fn recover(spool: Spool) -> Self {
-        let sequences = spool.sequences();
-        let readable = sequences.iter().find_map(|&sequence| spool.read(sequence));
-        let source = readable.map(|batch| batch.source).unwrap_or_default();
-        let mut outbox = Self::new(source, spool.incarnation(), Some(spool));
-        outbox.last.sequence = sequences.last().copied().unwrap_or_default();
-        let entry =
-            |sequence| Entry { sequence, bytes: 0, sealed: Duration::ZERO, raised: 0, batch: None };
-        outbox.entries = sequences.into_iter().map(entry).collect();
+    /// What a dead sensor left on disk. It is sent under the name that it had then. A spool of
+    /// which nothing can be read is given back, with none of its numbers used up.
+    pub fn recover(mut spool: Spool) -> Result<Self, Box<Spool>> {
+        let Some(first) = spool.first_readable() else { return Err(Box::new(spool)) };
+        let sequences = first.sequence..=spool.last_plausible(first.sequence);
+        let mut outbox = Self::new(first.source, spool.incarnation(), Some(spool));
+        outbox.last.sequence = *sequences.end();
+        outbox.entries = sequences.map(|sequence| Entry { sequence, ..Entry::default() }).collect();
         outbox.spooled = outbox.entries.len();
         outbox.seal(&mut Vec::new(), HitBatch::FINISHED, Duration::ZERO, 0);
-        outbox
+        Ok(outbox)
+    }
+
+    pub fn source(&self) -> &str {
+        &self.last.source
+    }
+
+    /// Those that are not acknowledged.
+    pub fn batches(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn hits(&self) -> u64 {
+        self.hits
+    }
+
+    pub fn take_unreadable(&mut self) -> Vec<(PathBuf, String)> {
+        self.spool.as_mut().map(Spool::take_unreadable).unwrap_or_default()
     }
 
     pub fn incarnation(&self) -> u64 {
@@ -114,18 +130,6 @@ impl Outbox {
         self.memory > MEMORY_BYTES / 2
     }
 
-    /// Whether it is time for a batch. While batches pile up, they are made fewer and larger.
-    pub fn is_due(&self, hits: usize, watermark: u64, now: Duration) -> bool {
-        let elapsed = now.saturating_sub(self.sealed);
-        match (hits, self.entries.len() >= WINDOW) {
-            (4096.., _) => true,
-            (1.., piled_up) => elapsed >= if piled_up { QUIET_PACE } else { HIT_PACE },
-            (0, true) => false,
-            (0, false) if watermark > self.last.watermark => elapsed >= WATERMARK_PACE,
-            (0, false) => elapsed >= QUIET_PACE,
-        }
-    }
-
     /// Makes at least one batch. Only the last one carries the new watermark.
     pub fn seal(&mut self, hits: &mut Vec<Hit>, watermark: u64, now: Duration, raised: u64) {
         if self.last.watermark == HitBatch::FINISHED {
@@ -145,7 +149,6 @@ impl Outbox {
     }
 
     fn push(&mut self, mut hits: Vec<Hit>, mut bytes: usize, now: Duration, raised: u64) {
-        self.sealed = now;
         self.spill(now, false);
         if self.memory + bytes > MEMORY_BYTES && !hits.is_empty() {
             self.lost += std::mem::take(&mut hits).len() as u64;
@@ -157,13 +160,17 @@ impl Outbox {
         self.last.sequence += 1;
         self.memory += bytes;
         let raised = if hits.is_empty() { 0 } else { raised };
+        let count = hits.len() as u64;
+        self.hits += count;
         let batch = Some(HitBatch { hits, ..self.last.clone() });
         self.entries.push_back(Entry {
             sequence: self.last.sequence,
+            hits: count,
             bytes,
             sealed: now,
             raised,
             batch,
+            lost: false,
         });
     }
 
@@ -204,6 +211,7 @@ impl Outbox {
                 self.spooled -= 1;
             }
             self.memory -= entry.bytes;
+            self.hits -= entry.hits;
             self.sent = self.sent.saturating_sub(1);
             self.retry_at = now + RETRY;
         }
@@ -232,15 +240,14 @@ impl Outbox {
     }
 
     fn load(&mut self, index: usize) -> HitBatch {
-        let Entry { sequence, ref batch, .. } = self.entries[index];
-        if let Some(batch) = batch.clone().or_else(|| self.spool.as_ref()?.read(sequence)) {
+        let Entry { sequence, batch, lost, .. } = &mut self.entries[index];
+        let spool = self.spool.as_mut().filter(|_| !*lost);
+        if let Some(batch) = batch.clone().or_else(|| spool?.read(*sequence)) {
             return batch;
         }
+        self.lost += u64::from(!std::mem::replace(lost, true));
         // Its number must still be sent, or the collector would take nothing after it.
-        let blank = HitBatch { sequence, watermark: 0, ..self.last.clone() };
-        self.lost += 1;
-        self.spool.as_mut().map(|spool| spool.write(&blank));
-        blank
+        HitBatch { sequence: *sequence, watermark: 0, ..self.last.clone() }
     }
 }
 
@@ -314,7 +321,7 @@ mod tests {
         let crashing = spooled(&folder, 100);
         assert!(folder.abandoned().is_empty(), "a living sensor's spool is its own");
         drop(crashing);
-        let mut outbox = Outbox::recover(folder.abandoned().remove(0));
+        let mut outbox = Outbox::recover(folder.abandoned().remove(0)).ok().unwrap();
         let batches = delivered(&mut outbox, Duration::ZERO);
         assert!(batches.iter().all(|batch| (&*batch.source, batch.incarnation) == ("a", 7)));
         assert_eq!(batches.last().unwrap().watermark, HitBatch::FINISHED);
@@ -327,17 +334,22 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_file_is_counted_and_holds_up_nothing() {
+    fn a_damaged_file_is_counted_and_kept_and_holds_up_nothing() {
         let scratch = tempfile::tempdir().unwrap();
         let mut outbox = spooled(&Folder::new(scratch.path().to_owned(), 1 << 20), 3);
         let file = scratch.path().join("0000000000000007/2.hits");
         let mut bytes = std::fs::read(&file).unwrap();
         *bytes.last_mut().unwrap() ^= 1;
-        std::fs::write(&file, bytes).unwrap();
+        std::fs::write(&file, &bytes).unwrap();
+        sent(&mut outbox, 8 * SECOND);
+        outbox.rewind();
         let batches = delivered(&mut outbox, 9 * SECOND);
         let shape: Vec<_> =
             batches.iter().map(|batch| (batch.sequence, batch.hits.len())).collect();
         assert_eq!((shape, outbox.lost), (vec![(1, 1), (2, 0), (3, 1)], 1));
+        assert_eq!(outbox.take_unreadable(), [(file.clone(), "the file is damaged".into())]);
+        drop(outbox);
+        assert_eq!(std::fs::read(&file).unwrap(), bytes);
     }
 
     #[test]

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use weir_proto::{Load, SensorReport, ToController, to_controller::Body};
 
-use super::outbox::Outbox;
 use super::{Departure, Node, Output};
 use crate::config::Config;
 use crate::overload::Levels;
@@ -47,7 +46,6 @@ struct State {
 pub struct Reporter {
     pub lossless: bool,
     pub hits: u64,
-    pub hits_lost: u64,
     /// Flushed early, because nobody took them over.
     pub flows_abandoned: u64,
     measured: Measured,
@@ -67,7 +65,6 @@ impl Reporter {
         Self {
             lossless: false,
             hits: 0,
-            hits_lost: 0,
             flows_abandoned: 0,
             measured: Measured::default(),
             usage: Usage::default(),
@@ -160,32 +157,30 @@ impl Node {
 
     fn update_status(&mut self, state: State) {
         let report = self.compose(state);
-        let spooled_bytes = self.outboxes().map(Outbox::spooled_bytes).sum();
+        let spooled_bytes = self.outbox.spooled_bytes();
         let status = &mut self.reporter.status;
         (status.report, status.spooled_bytes) = (report, spooled_bytes);
         (status.inspected, status.buckets) = (self.share.inspected(), self.share.buckets());
         status.dropped.clone_from(&self.share.dropped);
     }
 
-    fn outboxes(&self) -> impl Iterator<Item = &Outbox> {
-        self.inherited.iter().chain([&self.outbox])
-    }
-
     fn compose(&mut self, state: State) -> SensorReport {
         let engines = self.share.pool.report();
-        let warnings = engines.warnings().into_iter().map(|warning| warning.message).collect();
+        let warnings = engines.warnings().into_iter().map(|warning| warning.message);
+        let warnings = warnings.chain(self.outbox.warnings().iter().cloned()).collect();
         let (Reporter { measured, .. }, running) = (&self.reporter, self.plans.running());
         let detector = &running.rules.detector;
         let degraded = [
             ("handoff_lost", self.share.handoff_lost),
             ("late_packets", self.share.late_packets),
-            ("hits_lost", self.reporter.hits_lost),
+            ("hits_lost", self.outbox.lost()),
+            ("spool_files_unreadable", self.outbox.unreadable_files()),
             ("flows_abandoned", self.reporter.flows_abandoned),
         ];
         let memory = [
             ("rules", detector.memory() as u64),
             ("held_packets", (self.intake.total_weight() + self.share.incoming.weight()) as u64),
-            ("hits", self.outboxes().map(Outbox::memory).sum::<usize>() as u64),
+            ("hits", self.outbox.memory() as u64),
         ];
         let named = |(name, count): (&str, u64)| (name.to_owned(), count);
         let since_start = |start| measured.process_cpu.saturating_sub(start);
@@ -217,7 +212,7 @@ impl Node {
             load_level: self.reporter.levels.level() as u32,
             warnings,
             load: None,
-            spool: None,
+            spool: self.outbox.spool_report(),
             cpu_nanos: self
                 .reporter
                 .cpu_at_start
