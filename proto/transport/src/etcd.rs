@@ -1,19 +1,19 @@
 //! A session with etcd that outlives outages: it keeps a registration alive and mirrors some keys.
 
+mod keeper;
+mod members;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use etcd_client::{
-    Certificate, Client, Compare, CompareOp, ConnectOptions, EventType, GetOptions, Identity,
-    KeyValue, PutOptions, TlsOptions, Txn, TxnOp, WatchOptions, WatchStream,
-};
+use etcd_client::{Certificate, ConnectOptions, Identity, KeyValue, TlsOptions};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use weir_proto::{Controller, Message};
 
+use self::keeper::Keeper;
 use crate::{Config, Error};
 
 pub(crate) const ROOT: &str = "/weir/v1/";
@@ -24,8 +24,6 @@ pub(crate) const ORDERS: &str = "/weir/v1/orders";
 pub(crate) const LEDGER: &str = "/weir/v1/ledger";
 
 const PATIENCE: Duration = Duration::from_secs(5);
-/// Short, because a restarted etcd gives each lease only its own length again.
-const RETRY: Duration = Duration::from_millis(200);
 
 /// The watched keys as etcd has them.
 #[derive(Default)]
@@ -65,6 +63,7 @@ pub(crate) type Observer = Box<dyn FnMut(Result<&Mirror, &Error>) + Send>;
 struct Write {
     /// Made only if our registration is still the one created at this revision.
     term: i64,
+    /// The ledger is among them.
     values: Vec<(&'static str, Vec<u8>)>,
     done: crossbeam_channel::Sender<Result<(), Error>>,
 }
@@ -134,8 +133,7 @@ impl Session {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (writes, inbox) = mpsc::channel(1);
         let (stop, stopped) = oneshot::channel();
-        let mut keeper =
-            Keeper { access, registration, prefixes, observer, inbox, lease: None, client: None };
+        let mut keeper = Keeper::new(access, registration, prefixes, observer, inbox);
         let thread = std::thread::Builder::new().name("etcd".into()).spawn(move || {
             runtime.block_on(async {
                 tokio::select! {
@@ -165,132 +163,6 @@ impl Drop for Session {
             let _ = thread.join();
         }
     }
-}
-
-struct Keeper {
-    access: Access,
-    registration: Option<Registration>,
-    prefixes: &'static [&'static str],
-    observer: Observer,
-    inbox: mpsc::Receiver<Write>,
-    lease: Option<i64>,
-    /// While connected.
-    client: Option<Client>,
-}
-
-impl Keeper {
-    async fn run(&mut self) {
-        // One server at a time, so that a dead one is left behind.
-        for endpoint in self.access.endpoints.clone().iter().cycle() {
-            let Err(error) = self.follow(endpoint).await;
-            self.client = None;
-            let error = match error {
-                Error::Etcd(cause) => Error::Etcd(format!("{endpoint}: {cause}")),
-                other => other,
-            };
-            (self.observer)(Err(&error));
-            // A write must not be made after its caller has seen the keys again.
-            while self.inbox.try_recv().is_ok() {}
-            sleep(RETRY).await;
-        }
-    }
-
-    async fn follow(&mut self, endpoint: &str) -> Result<std::convert::Infallible, Error> {
-        let options = Some(self.access.options.clone());
-        let mut client = promptly(Client::connect([endpoint], options)).await?;
-        self.client = Some(client.clone());
-        self.register(&mut client).await?;
-        let (mut mirror, mut changes) = self.load(&mut client).await?;
-        (self.observer)(Ok(&mirror));
-        let mut renewals = interval(self.access.lease / 5);
-        renewals.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        loop {
-            tokio::select! {
-                _ = renewals.tick(), if self.lease.is_some() => {
-                    if !self.renew(&mut client).await? {
-                        return Err(Error::Etcd("this node's lease ran out".into()));
-                    }
-                }
-                response = changes.message() => {
-                    let response = response?.filter(|response| !response.canceled());
-                    let response = response.ok_or(Error::Etcd("the watch was ended".into()))?;
-                    for event in response.events() {
-                        let Some(entry) = event.kv() else { continue };
-                        match event.event_type() {
-                            EventType::Put => mirror.0.insert(entry.key().into(), entry.clone()),
-                            EventType::Delete => mirror.0.remove(entry.key()),
-                        };
-                    }
-                    (self.observer)(Ok(&mirror));
-                }
-                Some(write) = self.inbox.recv() => self.write(&mut client, write).await?,
-            }
-        }
-    }
-
-    /// Whether the lease is still there.
-    async fn renew(&mut self, client: &mut Client) -> Result<bool, Error> {
-        let Some(lease) = self.lease else { return Ok(false) };
-        match timeout(PATIENCE, client.lease_keep_alive(lease)).await.map_err(|_| no_answer())? {
-            Ok(_) => Ok(true),
-            Err(etcd_client::Error::LeaseKeepAliveError(_)) => Ok(false),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    async fn register(&mut self, client: &mut Client) -> Result<(), Error> {
-        let Some((key, value)) = self.registration.as_ref().map(|r| (r.key.clone(), (r.value)()))
-        else {
-            return Ok(());
-        };
-        if !self.renew(client).await? {
-            let seconds = self.access.lease.as_secs() as i64;
-            self.lease = Some(promptly(client.lease_grant(seconds, None)).await?.id());
-        }
-        let options = self.lease.map(|lease| PutOptions::new().with_lease(lease));
-        promptly(client.put(key, value, options)).await.map(drop)
-    }
-
-    async fn load(&mut self, client: &mut Client) -> Result<(Mirror, WatchStream), Error> {
-        let mut mirror = Mirror::default();
-        let mut changes: Option<WatchStream> = None;
-        for prefix in self.prefixes {
-            let found =
-                promptly(client.get(*prefix, Some(GetOptions::new().with_prefix()))).await?;
-            mirror.0.extend(found.kvs().iter().map(|entry| (entry.key().into(), entry.clone())));
-            let next = found.header().map_or(0, |header| header.revision() + 1);
-            let options = Some(WatchOptions::new().with_prefix().with_start_revision(next));
-            match &mut changes {
-                None => changes = Some(promptly(client.watch(*prefix, options)).await?),
-                Some(changes) => promptly(changes.watch(*prefix, options)).await?,
-            }
-        }
-        Ok((mirror, changes.ok_or(Error::Etcd("nothing to watch".into()))?))
-    }
-
-    async fn write(&mut self, client: &mut Client, write: Write) -> Result<(), Error> {
-        let key = self.registration.as_ref().map_or("", |registration| &registration.key);
-        let puts = write.values.into_iter().map(|(key, value)| TxnOp::put(key, value, None));
-        let transaction = Txn::new()
-            .when([Compare::create_revision(key, CompareOp::Equal, write.term)])
-            .and_then(puts.collect::<Vec<_>>());
-        let made = promptly(client.txn(transaction)).await?.succeeded();
-        let _ = write.done.send(if made { Ok(()) } else { Err(Error::Deposed) });
-        Ok(())
-    }
-
-    async fn resign(&mut self) {
-        if let (Some(client), Some(lease)) = (&mut self.client, self.lease) {
-            // Otherwise the lease runs out by itself.
-            let _ = timeout(Duration::from_millis(500), client.lease_revoke(lease)).await;
-        }
-    }
-}
-
-async fn promptly<T>(
-    call: impl Future<Output = Result<T, etcd_client::Error>>,
-) -> Result<T, Error> {
-    Ok(timeout(PATIENCE, call).await.map_err(|_| no_answer())??)
 }
 
 fn no_answer() -> Error {
