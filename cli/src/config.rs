@@ -39,6 +39,7 @@ pub struct Config {
     pub link: weir_port::Config,
     pub cluster: weir_transport::Config,
     pub outputs: weir_collector::Outputs,
+    pub logs: weir_logs::Config,
     pub analysis: weir_collector::Analysis,
 }
 
@@ -48,6 +49,11 @@ impl Config {
         let chosen = self.detect.cache_dir.clone().or_else(|| user_folder("CACHE", ".cache"));
         let cache_dir = chosen.filter(|folder| !folder.as_os_str().is_empty());
         weir_detect::Config { cache_dir, ..self.detect.clone() }
+    }
+
+    /// With logs to write, rules are optional.
+    pub fn only_logs(&self) -> bool {
+        self.rules.files.is_empty() && !self.logs.types.is_empty()
     }
 
     /// For all the engines of one sensor.
@@ -60,7 +66,7 @@ impl Config {
             memory_limit: self.memory.limit.map(|limit| limit.as_u64()),
             attempts: self.analysis.scans.enabled,
             summaries: self.analysis.flows,
-            logs: Default::default(),
+            logs: self.logs.types.clone(),
         }
     }
 }

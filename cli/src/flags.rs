@@ -65,6 +65,22 @@ impl Tuning {
     }
 }
 
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Logs {
+    /// Write these EVE records beside the alerts, such as flow,dns,http; -S is then optional [default: none]
+    #[arg(long, value_name = "all|none|TYPE,...")]
+    pub logs: Vec<String>,
+}
+
+impl Logs {
+    pub fn apply(&self, settings: &mut Settings) -> Result<()> {
+        if !self.logs.is_empty() {
+            settings.set_value("logs.types", &self.logs).context("--logs")?;
+        }
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Checksums {
     None,
@@ -106,6 +122,8 @@ pub struct Inspection {
     #[arg(long)]
     pub profile_rules: bool,
     #[command(flatten)]
+    pub logs: Logs,
+    #[command(flatten)]
     pub config: config::Args,
     #[command(flatten)]
     pub tuning: Tuning,
@@ -116,6 +134,7 @@ impl Inspection {
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = self.config.load()?;
         self.tuning.apply(&self.rules, &mut settings)?;
+        self.logs.apply(&mut settings)?;
         let names_folder = self.config.set.iter().any(|(key, _)| key == "outputs.dir");
         anyhow::ensure!(!names_folder, "--set outputs.dir is for a controller; here, use -l");
         settings.set_value("outputs.dir", &self.log_dir)?;

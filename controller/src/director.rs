@@ -154,6 +154,10 @@ impl Director {
 
     /// The rules of this controller's config. They replace pushed ones only if they have changed.
     pub fn configure_rules(&mut self, rules: Arc<RuleSet>, tag: u64) {
+        // A controller that only logs has an empty set, which replaces nothing.
+        if rules.rules().is_empty() && self.ledger.rule_set != 0 {
+            return;
+        }
         let lost = !self.rule_sets.contains_key(&self.ledger.rule_set);
         if std::mem::replace(&mut self.ledger.configured_rule_set, tag) != tag || lost {
             self.push_rules(rules, tag);

@@ -24,6 +24,8 @@ pub struct Record<'a> {
 }
 
 impl Records {
+    const MOST_ROOM: usize = 1 << 20;
+
     /// `write` appends one JSON object.
     pub fn push(
         &mut self,
@@ -45,6 +47,13 @@ impl Records {
             self.text.append(&mut other.text);
             self.entries.append(&mut other.entries);
         }
+    }
+
+    /// Takes all, and leaves room for as many again.
+    pub fn take(&mut self) -> Self {
+        let (text, entries) = (self.text.len().min(Self::MOST_ROOM), self.len().min(2048));
+        let fresh = Self { text: Vec::with_capacity(text), entries: Vec::with_capacity(entries) };
+        std::mem::replace(self, fresh)
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = Record<'_>> {

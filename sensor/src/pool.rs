@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use weir_engine::{Bucket, Engine, Report, Rules, Settings, Work};
+use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::{Placed, Time};
 
@@ -135,6 +136,14 @@ impl Pool {
                 worker.swept
             }
             Crew::Threads(dispatcher) => dispatcher.collect(hits),
+        }
+    }
+
+    /// Appends the log records so far, without copying them.
+    pub(crate) fn collect_records(&mut self, records: &mut Vec<Records>) {
+        match &mut self.crew {
+            Crew::Inline(inline) => records.extend(inline.caught_up().take_records()),
+            Crew::Threads(dispatcher) => dispatcher.collect_records(records),
         }
     }
 

@@ -5,6 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
 use weir_engine::Report;
+use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::capture::{self, Next, Source};
 use weir_wire::{Placement, Placer, Time};
@@ -80,6 +81,13 @@ impl Scan {
             self.review();
         }
         Ok(Some(self.pool.collect(hits)).filter(|_| more))
+    }
+
+    /// The log records that were written since the last call.
+    pub fn take_records(&mut self) -> Vec<Records> {
+        let mut records = Vec::new();
+        self.pool.collect_records(&mut records);
+        records
     }
 
     fn feed(&mut self) -> Result<bool, capture::Error> {

@@ -27,6 +27,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     policy: Option<Policy>,
     #[command(flatten)]
+    logs: flags::Logs,
+    #[command(flatten)]
     config: config::Args,
     #[command(flatten)]
     tuning: flags::Tuning,
@@ -35,11 +37,13 @@ pub struct Args {
 pub fn run(args: Args) -> Result<()> {
     let mut settings = args.config.load()?;
     args.tuning.apply(&args.rules, &mut settings)?;
+    args.logs.apply(&mut settings)?;
     let mut config = settings.config;
     config.outputs.dir = args.log_dir.unwrap_or(config.outputs.dir);
     config.controller.policy = args.policy.unwrap_or(config.controller.policy);
     let signals = Signals::install()?;
     let rules = (!config.rules.files.is_empty()).then(|| load_rules(&config.rules)).transpose()?;
+    let rules = rules.or_else(|| config.only_logs().then(RuleSet::default));
     let setup = Setup {
         config: config.controller,
         cluster: config.cluster,

@@ -94,7 +94,8 @@ fn read_through(mut source: Source) -> Result<Source, Error> {
 impl Args {
     /// Puts the flags into the settings, and returns the number of sensors.
     fn configure(&self, settings: &mut Settings) -> Result<usize> {
-        ensure!(!settings.config.rules.files.is_empty(), "there are no rules; name some with -S");
+        let has_work = !settings.config.rules.files.is_empty() || settings.config.only_logs();
+        ensure!(has_work, "there are no rules; name some with -S");
         ensure!(!self.inspection.profile_rules, "--profile-rules works with `weir scan` only");
         let policy = self.policy.unwrap_or(settings.config.controller.policy);
         let sensors = match (self.sensors, policy) {

@@ -48,6 +48,7 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     let ending = inspect(&mut scan, &mut recorder, &signals, live);
     let mut hits = Vec::new();
     let mut outcome = scan.finish(&mut hits);
+    write_records(&mut scan, &recorder)?;
     let sample = std::mem::take(&mut outcome.sample);
     let status = recorder.finish(hits)?;
     let interrupted = signals.stopping() && !live;
@@ -98,7 +99,8 @@ fn inspect(
     let progress = Progress::start(scan.source.progress().map(|(_, total)| total));
     let (mut hits, mut warned, mut checked) = (Vec::new(), BTreeSet::new(), Instant::now());
     while let Some(watermark) = scan.step(&mut hits)? {
-        if !recorder.send(std::mem::take(&mut hits), watermark.0) || signals.stopping() {
+        let logged = write_records(scan, recorder).is_ok();
+        if !recorder.send(std::mem::take(&mut hits), watermark.0) || !logged || signals.stopping() {
             scan.source.stop();
         }
         let read = scan.source.progress().map_or(0, |(read, _)| read);
@@ -111,6 +113,14 @@ fn inspect(
         }
     }
     recorder.send(hits, 0);
+    Ok(())
+}
+
+fn write_records(scan: &mut Scan, recorder: &Recorder) -> Result<()> {
+    let records = scan.take_records();
+    if let Some(eve) = recorder.eve.as_ref().filter(|_| !records.is_empty()) {
+        eve.append(records.iter().map(weir_eve::Records::text), None)?;
+    }
     Ok(())
 }
 

@@ -31,6 +31,9 @@ impl Document {
 
     /// Sets a dotted key. A mapping is merged into the one that is there.
     pub fn insert(&mut self, key: &str, value: Value) {
+        // `logs: all` is short for `logs.types: all`.
+        let is_short = key == "logs" && (value.is_string() || value.is_sequence());
+        let key = if is_short { "logs.types" } else { key };
         let nested = key.rsplit('.').fold(value, |inner, part| {
             let part = part.parse::<u64>().map_or_else(|_| part.into(), Value::from);
             Value::Mapping(Mapping::from_iter([(part, inner)]))

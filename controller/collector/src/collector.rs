@@ -10,7 +10,7 @@ use serde::Serialize;
 use weir_proto::{HitBatch, Message};
 use weir_rules::RuleSet;
 
-use crate::output::{self, Output, OutputStatus};
+use crate::output::{self, Output, OutputStatus, SharedLog};
 use crate::store::{Durability, Store};
 use crate::{Analysis, Correlator, Error, Event, Outputs, Receipt, Source, folder};
 
@@ -153,6 +153,11 @@ impl Collector {
     /// The last of the source's batches that is stored.
     pub fn acknowledged(&self, source: &Source) -> u64 {
         self.correlator.acknowledged(source)
+    }
+
+    /// For log records. None if `eve.json` is switched off.
+    pub fn eve(&self) -> Option<SharedLog> {
+        self.outputs.iter().find_map(|output| output.eve())
     }
 
     /// For SIGHUP: the next commit opens the files and connections anew.

@@ -23,5 +23,5 @@ pub use event::{Event, Signature};
 pub use folder::start_afresh;
 pub use format::Format;
 pub use ipnet::IpNet as Network;
-pub use output::OutputStatus;
+pub use output::{OutputStatus, SharedLog};
 pub use store::{Durability, Filter, Reader};

@@ -10,6 +10,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use self::file::LogFile;
+pub use self::file::SharedLog;
 use self::remote::Remote;
 use crate::store::{Durability, Store};
 use crate::{Error, Event, Format, Outputs};
@@ -42,6 +43,11 @@ pub trait Output: Send {
     fn taken(&self) -> u64;
 
     fn error(&self) -> Option<String>;
+
+    /// Some for `eve.json`.
+    fn eve(&self) -> Option<SharedLog> {
+        None
+    }
 }
 
 pub fn open(

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use weir_engine::Engine;
+use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::{Placed, Time};
 
@@ -27,6 +28,7 @@ pub struct Dispatcher {
     done: Receiver<Done>,
     spare: Vec<Task>,
     hits: Vec<Hit>,
+    records: Vec<Records>,
     queue_limit: usize,
     now: Time,
     moves: u64,
@@ -119,6 +121,7 @@ impl Dispatcher {
             done,
             spare: Vec::new(),
             hits: Vec::new(),
+            records: Vec::new(),
             queue_limit,
             now: Time(0),
             moves: 0,
@@ -183,6 +186,7 @@ impl Dispatcher {
         (lane.swept, lane.cpu) = (done.task.sweep, done.cpu);
         self.assigner.done(done.lane, done.task.frames.weight());
         self.hits.append(&mut done.hits);
+        self.records.extend(done.records);
         done.task.frames.clear();
         self.spare.push(done.task);
     }
@@ -213,6 +217,11 @@ impl Dispatcher {
         self.lanes.iter().map(Lane::watermark).min().unwrap_or(self.now)
     }
 
+    pub fn collect_records(&mut self, records: &mut Vec<Records>) {
+        self.reap();
+        records.append(&mut self.records);
+    }
+
     /// Runs the call that `for_lane` makes on each worker, and waits for the answers.
     pub fn call<T, F>(&mut self, mut for_lane: impl FnMut(usize) -> F) -> Vec<T>
     where
@@ -222,15 +231,18 @@ impl Dispatcher {
         let ask = |(index, lane): (usize, &Lane)| {
             let (call, (answer, reply)) = (for_lane(index), bounded(1));
             let call = move |worker: &mut Worker| {
-                let _ = answer.send((call(worker), std::mem::take(&mut worker.hits)));
+                let result = call(worker);
+                let hits = std::mem::take(&mut worker.hits);
+                let _ = answer.send((result, hits, worker.take_records()));
             };
             lane.calls.send(Box::new(call)).expect(WORKERS_LIVE);
             reply
         };
         let replies: Vec<_> = self.lanes.iter().enumerate().map(ask).collect();
-        let hear = |reply: Receiver<(T, Vec<Hit>)>| {
-            let (answer, mut hits) = reply.recv().expect(WORKERS_LIVE);
+        let hear = |reply: Receiver<(T, Vec<Hit>, Option<Records>)>| {
+            let (answer, mut hits, records) = reply.recv().expect(WORKERS_LIVE);
             self.hits.append(&mut hits);
+            self.records.extend(records);
             answer
         };
         replies.into_iter().map(hear).collect()

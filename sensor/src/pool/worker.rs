@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use smallvec::SmallVec;
 use weir_engine::{Bucket, Engine, Executor, Helper, Jobs};
+use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::{Placed, Time};
 
@@ -27,6 +28,11 @@ impl Worker {
     pub fn sweep(&mut self, now: Time) {
         self.swept = self.swept.max(now);
         self.engine.sweep(self.swept, &mut self.hits);
+    }
+
+    pub fn take_records(&mut self) -> Option<Records> {
+        let records = self.engine.records();
+        (!records.is_empty()).then(|| records.take())
     }
 }
 
@@ -87,6 +93,7 @@ pub struct Done {
     /// To be filled again.
     pub task: Task,
     pub hits: Vec<Hit>,
+    pub records: Option<Records>,
     /// The thread's total.
     pub cpu: Duration,
 }
@@ -171,6 +178,7 @@ impl Post {
                         lane: self.lane,
                         task,
                         hits,
+                        records: worker.take_records(),
                         cpu: cpu::thread_time(),
                     });
                 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-use weir_collector::{Collector, Durability, Receipt, Source, Status};
+use weir_collector::{Collector, Durability, Receipt, SharedLog, Source, Status};
 use weir_proto::{Hit, HitBatch};
 
 use super::rules::Loaded;
@@ -20,6 +20,7 @@ const BATCH_HITS: usize = 2048;
 const QUEUED_BATCHES: usize = 8;
 
 pub struct Recorder {
+    pub eve: Option<SharedLog>,
     batches: Sender<(Vec<Hit>, u64)>,
     alerts: Arc<AtomicU64>,
     thread: JoinHandle<Result<Status>>,
@@ -43,10 +44,11 @@ impl Recorder {
         collector.add_rules(rules.compiled.tag, Arc::clone(&rules.set));
         collector.expect(&source);
         let ((batches, received), alerts) = (bounded(QUEUED_BATCHES), Arc::default());
+        let eve = collector.eve();
         let desk = Desk { collector, source, signals, alerts: Arc::clone(&alerts) };
         let thread =
             thread::Builder::new().name("collector".into()).spawn(move || desk.run(&received));
-        Ok(Self { batches, alerts, thread: thread.context("cannot start a thread")? })
+        Ok(Self { eve, batches, alerts, thread: thread.context("cannot start a thread")? })
     }
 
     /// False if the collector has failed; [`Recorder::finish`] then says why.

@@ -22,13 +22,15 @@ pub struct Loaded {
 
 impl Loaded {
     pub fn new(config: &Config) -> Result<Self> {
-        let set = Arc::new(RuleSet::load(&config.rules)?);
+        let set =
+            if config.only_logs() { RuleSet::default() } else { RuleSet::load(&config.rules)? };
+        let set = Arc::new(set);
         let detector = Arc::new(Detector::compile(&set, None, &config.detection())?);
         // The tag only tells rule sets apart, and a scan has one.
         let loaded = Self { set, compiled: Rules { detector, tag: 1, primary: true } };
         complain(loaded.skipped());
         complain(loaded.set.warnings().iter());
-        if loaded.counts().loaded == 0 {
+        if loaded.counts().loaded == 0 && !config.only_logs() {
             bail!("no rule could be loaded");
         }
         Ok(loaded)

@@ -3,20 +3,26 @@
 //! The store knows which file was last written and how long it was then. Anything past that length
 //! was never committed: it is cut off and written again.
 
+mod journal;
+mod shared;
+
 use std::fs::File;
 use std::io::{self, Write};
-use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+pub use self::shared::SharedLog;
+use self::shared::{Commit, Tail};
 use super::{Output, RETRY, report};
-use crate::store::{Durability, Position, Reader, Store};
-use crate::{Error, Event, Format, Outputs, folder};
+use crate::store::{Durability, Reader, Store};
+use crate::{Error, Event, Format, Outputs};
 
 /// Text is handed to the kernel in pieces that stay in the CPU's cache.
 const WRITE_SIZE: usize = 64 << 10;
 /// Events read from the store at a time while catching up.
 const PAGE: u32 = 8192;
+/// How often the store learns how far log records have lengthened the file. A release that knows
+/// no journal cuts the file back to that length.
+const NOTE_PACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy)]
 pub struct Kind {
@@ -30,16 +36,15 @@ pub const FAST: Kind = Kind { name: "fast", file_name: "fast.log", render: Forma
 
 pub struct LogFile {
     kind: Kind,
-    path: PathBuf,
     config: Outputs,
     format: Format,
-    durability: Durability,
-    /// Always the same as in the store.
-    position: Position,
-    file: Option<File>,
+    shared: SharedLog,
+    /// The last one in the file. Always the same as in the store.
+    event: u64,
     text: Vec<u8>,
     fault: Option<String>,
     rest_until: Instant,
+    noted: Instant,
 }
 
 impl LogFile {
@@ -49,60 +54,24 @@ impl LogFile {
         store: &Store,
         durability: Durability,
     ) -> Result<Self, Error> {
-        let mut log = Self {
+        let position = store.position(kind.name)?;
+        let log = Self {
             kind,
-            path: config.dir.join(kind.file_name),
             config: config.clone(),
             format: Format::new(config),
-            durability,
-            position: store.position(kind.name)?,
-            file: None,
+            shared: SharedLog::new(kind, config, durability, position)?,
+            event: position.event,
             text: Vec::new(),
             fault: None,
             rest_until: Instant::now(),
+            noted: Instant::now(),
         };
-        log.file = Some(log.resume(store)?);
+        log.shared.lock().note(Commit::Store(store, log.event))?;
         Ok(log)
     }
 
-    fn resume(&mut self, store: &Store) -> Result<File, Error> {
-        let file = File::options().create(true).append(true).open(&self.path);
-        let file = file.map_err(Error::file(&self.path))?;
-        self.cut_back(&file).map_err(Error::file(&self.path))?;
-        if self.durability == Durability::Synced {
-            let dir = &self.config.dir;
-            File::open(dir).and_then(|dir| dir.sync_all()).map_err(Error::file(dir))?;
-        }
-        self.record(&file, self.position.event, store)?;
-        Ok(file)
-    }
-
-    fn cut_back(&self, file: &File) -> io::Result<()> {
-        let found = file.metadata()?;
-        let Position { inode, length, .. } = self.position;
-        if found.is_file() && found.ino() == inode && found.len() > length {
-            file.set_len(length)?;
-        }
-        Ok(())
-    }
-
-    /// Commits that `file`, as it is now, ends with `event`.
-    fn record(&mut self, file: &File, event: u64, store: &Store) -> Result<(), Error> {
-        let found = file.metadata().map_err(Error::file(&self.path))?;
-        let position = Position { event, inode: found.ino(), length: found.len() };
-        if position != self.position {
-            // A pipe or a terminal cannot be synced.
-            if self.durability == Durability::Synced && found.is_file() {
-                file.sync_data().map_err(Error::file(&self.path))?;
-            }
-            store.set_position(self.kind.name, position)?;
-            self.position = position;
-        }
-        Ok(())
-    }
-
     fn step(&mut self, store: &Store, fresh: &[Event]) -> Result<(), Error> {
-        let after = self.position.event;
+        let after = self.event;
         if after + fresh.len() as u64 >= store.last() {
             return self.append((after + 1..).zip(fresh), store);
         }
@@ -116,22 +85,32 @@ impl LogFile {
         store: &Store,
     ) -> Result<(), Error> {
         let mut events = events.peekable();
-        let mut file = self.file.take().map_or_else(|| self.resume(store), Ok)?;
-        while events.peek().is_some() {
-            // Somebody else may have emptied it, as logrotate's `copytruncate` does.
-            self.record(&file, self.position.event, store)?;
-            if self.position.length >= self.config.file_limit() && folder::rotate(&self.path)? {
-                folder::trim(&self.config)?;
-                file = self.resume(store)?;
-            }
-            let written = self.write(&file, &mut events).map_err(Error::file(&self.path));
-            if let Err(error) = written.and_then(|last| self.record(&file, last, store)) {
-                // Readers should not see half a line. If this fails, the next attempt repeats it.
-                let _ = self.cut_back(&file);
-                return Err(error);
-            }
+        let is_due = self.fault.is_some() || self.noted.elapsed() >= NOTE_PACE;
+        if events.peek().is_none() && !is_due {
+            return Ok(());
         }
-        self.file = Some(file);
+        let shared = self.shared.clone();
+        let mut tail = shared.lock();
+        self.noted = Instant::now();
+        tail.note(Commit::Store(store, self.event))?;
+        while events.peek().is_some() {
+            self.append_some(&mut tail, &mut events, store)?;
+        }
+        Ok(())
+    }
+
+    fn append_some<'a>(
+        &mut self,
+        tail: &mut Tail,
+        events: &mut impl Iterator<Item = (u64, &'a Event)>,
+        store: &Store,
+    ) -> Result<(), Error> {
+        let mut last = self.event;
+        tail.append(Commit::Store(store, last), |file, room| {
+            last = self.write(file, room, events)?;
+            Ok(Commit::Store(store, last))
+        })?;
+        self.event = last;
         Ok(())
     }
 
@@ -139,12 +118,10 @@ impl LogFile {
     fn write<'a>(
         &mut self,
         mut file: &File,
+        mut room: u64,
         events: &mut impl Iterator<Item = (u64, &'a Event)>,
     ) -> io::Result<u64> {
-        let room = self.config.file_limit().checked_sub(self.position.length);
-        // What is past its limit and still here is a link, which is not ours to rotate.
-        let mut room = room.filter(|room| *room > 0).unwrap_or(u64::MAX);
-        let mut last = self.position.event;
+        let mut last = self.event;
         self.text.clear();
         while room > 0
             && let Some((id, event)) = events.next()
@@ -167,6 +144,16 @@ impl LogFile {
         }
         report(self.kind.name, &mut self.fault, fault);
     }
+
+    fn note_soon(&mut self) {
+        self.noted = Instant::now().checked_sub(NOTE_PACE).unwrap_or(self.noted);
+    }
+}
+
+impl Drop for LogFile {
+    fn drop(&mut self) {
+        self.shared.lock().close();
+    }
 }
 
 impl Output for LogFile {
@@ -181,21 +168,28 @@ impl Output for LogFile {
     }
 
     fn drain(&mut self, store: &Store) {
+        self.note_soon();
         self.attempt(store, &[]);
-        while self.fault.is_none() && self.position.event < store.last() {
+        while self.fault.is_none() && self.event < store.last() {
             self.attempt(store, &[]);
         }
     }
 
     fn reopen(&mut self) {
-        (self.file, self.rest_until) = (None, Instant::now());
+        self.shared.lock().reopen();
+        self.rest_until = Instant::now();
+        self.note_soon();
     }
 
     fn taken(&self) -> u64 {
-        self.position.event
+        self.event
     }
 
     fn error(&self) -> Option<String> {
         self.fault.clone()
+    }
+
+    fn eve(&self) -> Option<SharedLog> {
+        (self.kind.name == EVE.name).then(|| self.shared.clone())
     }
 }
