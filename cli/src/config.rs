@@ -64,6 +64,7 @@ impl Config {
             flow: self.flow.clone(),
             app: self.app.clone(),
             memory_limit: self.memory.limit.map(|limit| limit.as_u64()),
+            census: true,
             attempts: self.analysis.scans.enabled,
             summaries: self.analysis.flows,
             logs: self.logs.types.clone(),

@@ -53,6 +53,9 @@ impl Scenario {
         let mut engines = weir_engine::Settings::default();
         (engines.summaries, engines.attempts) = (analysis.flows, analysis.scans.enabled);
         (engines.flow.midstream, engines.engine.payload) = (rng.random_bool(0.3), rng.random());
+        // The traffic's port scans then count as floods. Sampling would be a loss.
+        (engines.census, engines.engine.flood.connections) = (true, 8);
+        engines.engine.flood.sample = 1;
         let count = rng.random_range(3..10);
         let mut actions: Vec<_> =
             (0..count).map(|_| (rng.random_range(0..100), action(rng, harsh, balancers))).collect();

@@ -2,6 +2,7 @@
 
 mod bits;
 mod catalog;
+mod floods;
 mod held;
 mod journal;
 mod scans;
@@ -19,6 +20,7 @@ use weir_rules::{RuleId, RuleSet};
 
 use self::bits::Bits;
 use self::catalog::{Catalog, Handling};
+use self::floods::Floods;
 use self::held::{Held, Order, Queue};
 use self::journal::{Journal, Section};
 use self::scans::Scans;
@@ -74,6 +76,7 @@ pub struct Correlator {
     thresholds: Thresholds,
     bits: Bits,
     scans: Scans,
+    floods: Floods,
     /// Only the collector knows which hits became alerts. Empty unless flows are logged.
     alerted_flows: Table<u64, ()>,
     logs_flows: bool,
@@ -91,6 +94,7 @@ impl Correlator {
             thresholds: Thresholds::new(config.table_entries),
             bits: Bits::new(config.table_entries),
             scans: Scans::new(config),
+            floods: Floods::new(config.table_entries),
             alerted_flows: Table::new(Section::AlertedFlows, config.table_entries),
             logs_flows: config.flows,
             totals: Totals::default(),
@@ -181,7 +185,7 @@ impl Correlator {
             }
             Some(Kind::Attempt(_)) if self.scans.watches(ends.src()) => (None, false),
             Some(Kind::Summary(_)) if self.logs_flows => (None, false),
-            Some(Kind::Tagged(_) | Kind::Flood(_)) => (None, false),
+            Some(Kind::Tagged(_) | Kind::Flood(_) | Kind::Census(_)) => (None, false),
             _ => return,
         };
         self.held.push(Held { hit, host: host.clone(), rule, silenced });
@@ -231,9 +235,13 @@ impl Correlator {
                     self.alert(hit.clone(), signature, host.clone(), events);
                 }
             }
-            (_, Some(Kind::Flood(_))) => {
-                if let Some(signature) = self.scans.flood(ends.dst(), now) {
-                    self.alert(hit, signature, host, events);
+            (_, Some(Kind::Flood(_))) => self.flood(hit, host, events),
+            (_, Some(Kind::Census(census))) => {
+                self.floods.add(census, &host);
+                if !self.held.continues(order) {
+                    for (hit, host) in self.floods.judge() {
+                        self.flood(hit, host, events);
+                    }
                 }
             }
             // Rules of several shards may have tagged the one packet.
@@ -244,6 +252,13 @@ impl Correlator {
                 self.totals.events += 1;
                 events.push(Event { hit, signature: None, host, alerted });
             }
+        }
+    }
+
+    fn flood(&mut self, hit: Hit, host: Arc<str>, events: &mut Vec<Event>) {
+        if let Some(signature) = self.scans.flood(hit.endpoints.unwrap_or_default().dst(), hit.time)
+        {
+            self.alert(hit, signature, host, events);
         }
     }
 
@@ -259,7 +274,7 @@ impl Correlator {
 
     fn tables(&mut self) -> impl Iterator<Item = &mut dyn Saved> {
         let own = [self.thresholds.table(), self.bits.table(), &mut self.alerted_flows];
-        own.into_iter().chain(self.scans.tables())
+        own.into_iter().chain(self.scans.tables()).chain([self.floods.table()])
     }
 }
 

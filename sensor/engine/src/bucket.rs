@@ -5,13 +5,13 @@ use std::sync::{Arc, Weak};
 use serde::{Deserialize, Serialize};
 use weir_app::Expectations;
 use weir_detect::Detector;
-use weir_flow::{Flows, Fragments, allocation};
+use weir_flow::{Flows, Fragments, Handshakes, allocation};
 use weir_wire::Time;
 
 use crate::session::{Owned, Session};
 
 /// Changes with the layout of anything that a bucket holds, parsers and marks included.
-const VERSION: u8 = 1;
+const VERSION: u8 = 2;
 
 #[derive(Debug, Default)]
 pub struct Bucket(pub(crate) Option<Box<State>>);
@@ -35,6 +35,7 @@ pub(crate) struct State {
     pub fragments: Fragments,
     pub expectations: Expectations,
     pub adoption: Adoption,
+    pub handshakes: Handshakes,
     /// Only an identity: the detector that the marks and classes are for.
     #[serde(skip)]
     pub detector: Weak<Detector>,
@@ -80,6 +81,7 @@ impl Bucket {
         let Some(state) = &mut self.0 else { return false };
         // So that its memory is counted afresh.
         state.detector = Weak::new();
+        while state.handshakes.pop_expired(time).is_some() {}
         state.flows.discard_expired(time)
     }
 
@@ -104,13 +106,14 @@ impl State {
         self.flows.is_empty()
             && self.fragments.is_empty()
             && self.expectations.is_empty()
+            && self.handshakes.is_empty()
             && self.adoption == Adoption::No
     }
 
     /// Nothing expires before this.
     #[inline]
     pub fn earliest(&self) -> Time {
-        self.flows.earliest().min(self.fragments.earliest())
+        self.flows.earliest().min(self.fragments.earliest()).min(self.handshakes.earliest())
     }
 
     /// Drops the marks that `detector` does not keep up, and takes stock of the flows' memory.
@@ -136,7 +139,7 @@ impl State {
     pub fn memory(&self) -> [usize; COMPONENTS.len()] {
         [
             self.flows.table_size() + allocation(size_of::<Self>()),
-            self.flows.attempts_size(),
+            self.flows.attempts_size() + self.handshakes.heap_size(),
             self.fragments.heap_size(),
             self.owned.streams,
             self.owned.applications + self.expectations.heap_size(),

@@ -105,6 +105,7 @@ impl Engine {
         while let Some(index) = self.deadlines.due(now) {
             self.expire(index, now, hits);
         }
+        self.inspector.report_census(Time::MAX, hits);
     }
 
     /// Ends every flow. `end` is the time of the capture's last packet, the same on every engine.
@@ -115,7 +116,11 @@ impl Engine {
             while let Some(flow) = state.flows.pop(&self.inspector.workspace.config) {
                 self.inspector.end(&mut state, flow, end, FlowEnd::Shutdown, hits);
             }
+            while let Some(failed) = state.handshakes.pop() {
+                self.inspector.count_incomplete(failed);
+            }
         }
+        self.inspector.report_census(end, hits);
     }
 
     pub fn take(&mut self, bucket: u16) -> Bucket {
@@ -220,6 +225,9 @@ impl Engine {
             while let Some(flow) = state.flows.pop_expired(now, &self.inspector.workspace.config) {
                 let deadline = flow.deadline();
                 self.inspector.end(state, flow, deadline, FlowEnd::Timeout, hits);
+            }
+            while let Some(failed) = state.handshakes.pop_expired(now) {
+                self.inspector.count_incomplete(failed);
             }
             while state.fragments.drop_expired(now) {
                 self.inspector.tallies.count(Tally::DatagramsTimedOut);

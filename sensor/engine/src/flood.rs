@@ -1,4 +1,4 @@
-//! Finds hosts that get very many new TCP connections which never complete.
+//! Decides for which hosts one worker samples new TCP connections, because very many never complete.
 
 use std::net::IpAddr;
 use std::time::Duration;
@@ -14,7 +14,8 @@ const MAX_VICTIMS: usize = 64;
 pub struct FloodConfig {
     /// Raise an alert for a flood, and sample new connections to its victim.
     pub enabled: bool,
-    /// A flood is this many TCP connections to one host, seen by one worker, that do not complete.
+    /// A flood is this many TCP connections to one host that do not complete. A worker that sees
+    /// as many by itself begins to sample.
     pub connections: u32,
     /// The time within which they must come.
     #[serde(with = "humantime_serde")]
@@ -26,6 +27,13 @@ pub struct FloodConfig {
 impl Default for FloodConfig {
     fn default() -> Self {
         Self { enabled: true, connections: 30_000, window: Duration::from_secs(60), sample: 100 }
+    }
+}
+
+impl FloodConfig {
+    /// The window, rounded up.
+    pub(crate) fn seconds(&self) -> u32 {
+        self.window.as_secs_f64().ceil() as u32
     }
 }
 

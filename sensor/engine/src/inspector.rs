@@ -15,6 +15,7 @@ use weir_proto::{Hit, Origin};
 use weir_wire::{Malformed, Packet, Placed, Tunnel};
 
 use crate::bucket::State;
+use crate::census::Failures;
 use crate::flood::FloodDetector;
 use crate::lending::Loan;
 use crate::load::Meter;
@@ -45,6 +46,8 @@ pub(crate) struct Inspector {
     pub app_counters: weir_app::Counters,
     app_config: weir_app::Config,
     flood: FloodDetector,
+    takes_census: bool,
+    failures: Failures,
     /// What the parser has said about the current packet.
     event: Option<Event>,
     matches: Vec<Match>,
@@ -82,6 +85,8 @@ impl Inspector {
             app_counters: weir_app::Counters::default(),
             app_config: settings.app.clone(),
             flood: FloodDetector::new(settings.engine.flood.clone()),
+            takes_census: settings.census && settings.engine.flood.enabled,
+            failures: Failures::default(),
             event: None,
             matches: Vec::new(),
             wants_payload: settings.engine.payload,

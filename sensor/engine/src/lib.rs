@@ -4,6 +4,7 @@
 //! through tunnels, fragments, flows and parsers to detection.
 
 mod bucket;
+mod census;
 mod engine;
 mod flood;
 mod inspector;

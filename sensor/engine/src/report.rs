@@ -37,6 +37,8 @@ counters! {
         ShedApplications = "shed_applications",
         ShedPayload = "shed_payload",
         FloodSampled = "flood_sampled",
+        /// Incomplete connections to more hosts in one second than a worker reports.
+        FloodUncounted = "flood_uncounted",
         PickedUpMidstream = "picked_up_midstream",
     }
 }
@@ -88,8 +90,7 @@ const SYMPTOMS: [Symptom; 5] = [
         whole: Counter::TcpDataPackets.name(),
         percent: 50,
         advice: "TCP data packets belong to flows seen in one direction only; mirror both \
-                 directions, turn flow.by_vlan off if they are tagged differently, or use \
-                 --midstream (flow.midstream: true)",
+                 directions, or turn flow.by_vlan off if they are tagged differently",
     },
     Symptom {
         part: Tally::Truncated.name(),
@@ -126,7 +127,10 @@ impl Report {
     pub fn warnings(&self) -> Vec<Warning> {
         let count = |name| self.counters.get(name).copied().unwrap_or(0);
         let warning = |symptom: &Symptom| {
-            let (part, whole) = (count(symptom.part), count(symptom.whole));
+            // What only overtook its handshake was followed after all.
+            let is_of_data = symptom.whole == Counter::TcpDataPackets.name();
+            let excused = if is_of_data { count(Counter::EarlyData.name()) } else { 0 };
+            let (part, whole) = (count(symptom.part).saturating_sub(excused), count(symptom.whole));
             let percent = part.saturating_mul(100).checked_div(whole)?;
             (percent >= symptom.percent).then(|| Warning {
                 name: symptom.part,

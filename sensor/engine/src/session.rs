@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weir_app::{App, Protocol};
 use weir_detect::{Class, Marks};
-use weir_flow::{Attachment, Connection, Flow, allocation};
+use weir_flow::{Attachment, Flow, allocation};
 use weir_wire::{Direction, Endpoints, Vlans};
 
 /// Pairs are indexed by [`Direction`].
@@ -134,10 +134,10 @@ impl Owned<usize> {
     #[inline]
     pub fn charge(&mut self, flow: &mut Flow<Session>) {
         let narrow = |bytes: usize| u32::try_from(bytes).unwrap_or(u32::MAX);
-        let session = &mut flow.attached;
+        let (streams, session) = (flow.heap_size(), &mut flow.attached);
         let tunnel = session.tunnel.as_ref().map_or(0, |_| allocation(size_of::<Outer>()));
         let mut owned = Owned {
-            streams: narrow(flow.tcp.as_ref().map_or(0, Connection::heap_size) + tunnel),
+            streams: narrow(streams + tunnel),
             applications: session.charged.applications,
             marks: narrow(allocation(session.marks.heap_bytes())),
         };

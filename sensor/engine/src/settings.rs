@@ -28,6 +28,9 @@ pub struct Settings {
     pub attempts: bool,
     /// Emit a hit for each flow that ends.
     pub summaries: bool,
+    /// Count incomplete connections for the collector to find floods in, rather than report those
+    /// that this engine sees alone.
+    pub census: bool,
     /// The records to write.
     pub logs: weir_eve::Selection,
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use weir_wire::{Direction, Endpoints, FlowKey, Packet, Tcp, Time, protocol};
 
+use crate::early::Early;
 use crate::table::Entry;
 use crate::tcp::{SYN_ACK, Segment, control};
 use crate::timeouts::after;
@@ -59,6 +60,7 @@ pub struct Flow<T> {
     pub(crate) swapped: bool,
     /// `None` for other protocols, and for TCP without a handshake.
     pub tcp: Option<Connection>,
+    pub(crate) early: Option<Box<Early>>,
     /// What the layers above keep.
     pub attached: T,
 }
@@ -97,6 +99,7 @@ impl<T: Default> Flow<T> {
             flags: [0; 2],
             swapped,
             tcp: None,
+            early: None,
             attached: T::default(),
         }
     }
@@ -152,14 +155,20 @@ impl<T> Flow<T> {
         };
         let replaces = match &self.tcp {
             Some(tcp) => tcp.is_replaced_by(&header, self.direction_of(arrival.sender)),
-            None => control(&header) == Tcp::SYN && !header.has(Tcp::FIN),
+            None => {
+                control(&header) == Tcp::SYN && !header.has(Tcp::FIN) && !self.awaits_syn(arrival)
+            }
         };
         replaces && workspace.trusts(arrival.packet)
     }
 
-    /// Counts the packet, follows its TCP connection and moves the deadline.
+    /// Counts the packet, follows its TCP connection and moves the deadline. A SYN that comes after
+    /// its answer swaps client and server.
     #[inline]
     pub fn track(&mut self, arrival: &Arrival<'_>, workspace: &mut Workspace) -> Tracked {
+        if self.early.is_some() && self.awaits_syn(arrival) && workspace.trusts(arrival.packet) {
+            self.reverse();
+        }
         let (packet, direction) = (arrival.packet, self.direction_of(arrival.sender));
         let (side, before) = (direction.index(), self.state());
 
@@ -168,7 +177,7 @@ impl<T> Flow<T> {
 
         let in_stream = packet.tcp().is_some_and(|header| {
             self.flags[side] |= header.flags();
-            self.follow(&Segment { header, packet, direction }, arrival.midstream, workspace)
+            self.follow(&Segment { header, packet, direction }, arrival, workspace)
         });
         let state = self.state();
         let written = !packet.payload.is_empty() || state != before;
@@ -189,7 +198,7 @@ impl<T> Flow<T> {
     fn follow(
         &mut self,
         segment: &Segment<'_>,
-        midstream: bool,
+        arrival: &Arrival<'_>,
         workspace: &mut Workspace,
     ) -> bool {
         workspace.counters.count(Counter::TcpPackets);
@@ -198,13 +207,21 @@ impl<T> Flow<T> {
             return false;
         }
         if self.tcp.is_none() {
-            self.tcp = Connection::begun_by(segment, midstream);
+            self.tcp = Connection::begun_by(segment, arrival.midstream);
         }
         let in_stream = self.tcp.as_mut().is_some_and(|tcp| tcp.track(segment, workspace));
-        if !segment.packet.payload.is_empty() {
+        if self.early.is_some() && self.is_two_way() {
+            self.catch_up(segment.direction, workspace);
+        } else if !self.tcp.as_ref().is_some_and(Connection::handshake_done) {
+            self.keep_if_early(segment, arrival.time);
+        }
+        // Fast Open sends data before the other end can have spoken.
+        if !segment.packet.payload.is_empty() && !segment.header.has(Tcp::SYN) {
             let is_followed = self.tcp.as_ref().is_some_and(Connection::is_answered);
             workspace.counters.count(Counter::TcpDataPackets);
-            workspace.counters.add(Counter::NoHandshake, !is_followed);
+            workspace
+                .counters
+                .add(Counter::NoHandshake, !is_followed && !workspace.config.midstream);
             workspace.counters.add(Counter::OneWay, !self.is_two_way());
         }
         in_stream
@@ -226,8 +243,28 @@ impl<T> Flow<T> {
     pub fn copy_with<U>(&self, attached: U) -> Flow<U> {
         let Self { key, deadline, renewed, start, last, packets, bytes, flags, swapped, .. } =
             *self;
-        let tcp = self.tcp.clone();
-        Flow { key, deadline, renewed, start, last, packets, bytes, flags, swapped, tcp, attached }
+        let (tcp, early) = (self.tcp.clone(), self.early.clone());
+        Flow {
+            key,
+            deadline,
+            renewed,
+            start,
+            last,
+            packets,
+            bytes,
+            flags,
+            swapped,
+            tcp,
+            early,
+            attached,
+        }
+    }
+
+    /// The bytes of segments and streams that it holds.
+    #[inline]
+    pub fn heap_size(&self) -> usize {
+        self.tcp.as_ref().map_or(0, Connection::heap_size)
+            + self.early.as_deref().map_or(0, Early::heap_size)
     }
 
     /// Swaps client and server, once the data has shown that they were mistaken.

@@ -141,7 +141,12 @@ impl Stream {
 
     #[inline]
     pub fn can_deliver(&self, limit: u64) -> bool {
-        self.parsed < self.end.min(limit) || self.disorder.is_some()
+        self.has_unparsed(limit) || self.disorder.is_some()
+    }
+
+    #[inline]
+    pub fn has_unparsed(&self, limit: u64) -> bool {
+        self.parsed < self.end.min(limit)
     }
 
     /// The parser's next bytes or gap before `limit`.

@@ -138,10 +138,17 @@ impl Connection {
             return false;
         }
         // Whoever was reset has forgotten the connection. Its peer may not have: resets get forged.
-        if self.sides[segment.peer()].sent_reset && !self.sides[segment.sender()].sent_reset {
+        let side = &self.sides[segment.sender()];
+        if self.sides[segment.peer()].sent_reset && !side.sent_reset && !self.is_late(segment) {
             return false;
         }
         self.transfer(segment, workspace)
+    }
+
+    /// Whether the segment has data whose acknowledgement overtook it.
+    fn is_late(&self, segment: &Segment<'_>) -> bool {
+        let side = &self.sides[segment.sender()];
+        segment.len() > 0 && side.offset(segment.header.seq()) + segment.len() <= side.acked as i64
     }
 
     #[inline]
@@ -152,7 +159,8 @@ impl Connection {
         let end = start + segment.len();
         let is_behind = end < side.acked as i64 || side.sent_reset && end > start;
         let was_seen = is_behind && end <= self.streams[segment.sender()].end() as i64;
-        if was_seen {
+        let is_late_fin = || header.has(Tcp::FIN) && !side.sent_fin && end + 1 == side.acked as i64;
+        if was_seen && !is_late_fin() {
             return false;
         }
         let in_window = self.midstream || end <= side.limit as i64;
@@ -223,10 +231,13 @@ impl Connection {
             workspace.counters.count(Counter::ResetsRefused);
             return;
         }
-        let side = &mut self.sides[segment.sender()];
-        side.sent_reset = true;
-        side.acked = side.next;
+        self.sides[segment.sender()].sent_reset = true;
         self.phase = Phase::Closed;
+        // Or else its sender's replies would be read before the requests that are still to come.
+        if !self.reset_came_early() {
+            let side = &mut self.sides[segment.sender()];
+            side.acked = side.next;
+        }
     }
 
     fn accepts_reset(&mut self, segment: &Segment<'_>, policy: OverlapPolicy) -> bool {

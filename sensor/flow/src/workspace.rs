@@ -62,13 +62,17 @@ macro_rules! counters {
 counters! {
     pub Counters of Counter {
         TcpPackets = "tcp_packets",
-        /// TCP packets with a payload and a good checksum.
+        /// TCP packets with a payload and a good checksum, other than SYNs.
         TcpDataPackets = "tcp_data_packets",
         BadChecksum = "bad_checksum",
-        /// Data packets of connections that are not followed.
+        /// Data packets of connections that are not followed, and that `midstream` would follow.
         NoHandshake = "no_handshake",
         /// Data packets of flows whose other end has sent nothing.
         OneWay = "one_way",
+        /// Connections in which one end's packets overtook the other's SYN or SYN-ACK.
+        HandshakesReordered = "handshakes_reordered",
+        /// Their data packets that had been counted as one-way and without a handshake.
+        EarlyData = "early_data",
         /// Outside the window, acknowledging the impossible, or with an old time stamp.
         SegmentsRefused = "segments_refused",
         ResetsRefused = "resets_refused",

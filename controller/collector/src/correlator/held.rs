@@ -58,7 +58,7 @@ impl Held {
             (Some(rule), _) => Step::Rule(rule.turn(), rule.signature.id),
             (_, Some(Kind::Tagged(_))) => Step::Tagged,
             (_, Some(Kind::Attempt(_))) => Step::Attempt,
-            (_, Some(Kind::Flood(_))) => Step::Flood,
+            (_, Some(Kind::Flood(_) | Kind::Census(_))) => Step::Flood,
             _ => Step::Summary,
         };
         Order { time, balancer, packet, flow, step }
@@ -93,6 +93,11 @@ impl Queue {
 
     pub fn earliest(&self) -> Option<u64> {
         self.hits.first_key_value().map(|((order, _), _)| order.time)
+    }
+
+    /// Whether the next hit has the same place as `order`.
+    pub fn continues(&self, order: Order) -> bool {
+        self.hits.first_key_value().is_some_and(|((next, _), _)| *next == order)
     }
 
     pub fn push(&mut self, held: Held) {

@@ -19,6 +19,7 @@ pub enum Section {
     PortScans = 6,
     Floods = 7,
     AlertedFlows = 8,
+    Incomplete = 9,
 }
 
 /// Takes a key with its new value, or with `None` if it is deleted.

@@ -3,6 +3,8 @@
 //! A flood fills one kind of state, and ordinary traffic passes through every kind quickly. So the
 //! kind that holds the most gives up its oldest entries, and the others are left alone.
 
+use std::time::Duration;
+
 use weir_flow::{Connection, Flow};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::Time;
@@ -24,6 +26,8 @@ const CONVERSATION_WORTH: usize = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Attempts,
+    /// SYNs that wait to be counted for the flood alert.
+    Handshakes,
     Datagrams,
     /// Flows with bytes waiting behind a hole, and none acknowledged.
     Stalled,
@@ -35,8 +39,9 @@ enum Kind {
 }
 
 impl Kind {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Attempts,
+        Self::Handshakes,
         Self::Datagrams,
         Self::Stalled,
         Self::Interrupted,
@@ -57,7 +62,7 @@ impl Kind {
 
     fn loss(self) -> Loss {
         match self {
-            Self::Attempts => Loss::EvictedAttempts,
+            Self::Attempts | Self::Handshakes => Loss::EvictedAttempts,
             Self::Datagrams => Loss::EvictedDatagrams,
             Self::Stalled | Self::Interrupted => Loss::EvictedStalledFlows,
             Self::OneSided => Loss::EvictedOneSidedFlows,
@@ -82,7 +87,7 @@ impl Engine {
         let target = usable - usable / ROUND;
         while self.memory as u64 > target {
             match self.costliest_kind() {
-                Some(kind @ (Kind::Attempts | Kind::Datagrams)) => {
+                Some(kind @ (Kind::Attempts | Kind::Handshakes | Kind::Datagrams)) => {
                     self.expire_early(kind, target, now, hits)
                 }
                 Some(kind) => self.evict_idlest(kind, now, hits),
@@ -95,6 +100,7 @@ impl Engine {
         let mut bytes = [0; Kind::ALL.len()];
         for state in self.states() {
             bytes[Kind::Attempts as usize] += state.flows.attempts_size();
+            bytes[Kind::Handshakes as usize] += state.handshakes.heap_size();
             bytes[Kind::Datagrams as usize] += state.fragments.heap_size();
         }
         if bytes.iter().all(|&bytes| bytes <= self.memory / 2) {
@@ -114,6 +120,7 @@ impl Engine {
         let timeouts = &self.inspector.workspace.config.timeouts;
         let (earliest, timeout): (fn(&State) -> Time, _) = match kind {
             Kind::Attempts => (|state| state.flows.earliest_attempt(), timeouts.tcp_new),
+            Kind::Handshakes => (|state| state.handshakes.earliest(), Duration::ZERO),
             _ => (|state| state.fragments.earliest(), timeouts.fragments),
         };
         let oldest = self.states().map(earliest).min().unwrap_or(now);
@@ -128,6 +135,9 @@ impl Engine {
                     Kind::Attempts => (state.flows)
                         .pop_expired_attempt(horizon, &self.inspector.workspace.config)
                         .map(|flow| self.inspector.end(state, flow, now, FlowEnd::Forced, hits))
+                        .is_some(),
+                    Kind::Handshakes => (state.handshakes.pop_expired(horizon))
+                        .map(|failed| self.inspector.count_incomplete(failed))
                         .is_some(),
                     _ => state.fragments.drop_expired(horizon),
                 };

@@ -1,6 +1,6 @@
 //! The life of a flow: found or begun, advanced by each packet, and ended.
 
-use weir_flow::{Arrival, Connection, Flow, Position, Reach, State as FlowState};
+use weir_flow::{Arrival, Connection, Flow, Incomplete, Position, Reach, State as FlowState};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::{Direction, FlowKey, Packet, Tcp, Time, Transport, protocol};
 
@@ -11,6 +11,8 @@ use crate::report::{Loss, Tally};
 use crate::session::{Owned, Session};
 
 const ICMP_UNREACHABLE: u8 = 3;
+/// A client's first ACK is among this many packets of its own.
+const OPENING_PACKETS: u64 = 3;
 const TCP_HEADER: usize = 20;
 const ECHO_REQUESTS: [(u8, u16); 2] = [(protocol::ICMP, 8), (protocol::ICMPV6, 128)];
 
@@ -53,6 +55,9 @@ impl Inspector {
         let (time, length) = (passage.placed.frame.time, passage.length);
         let arrival = Arrival { packet, key, sender, time, length, midstream: config.midstream };
         let position = state.flows.find(&key);
+        if let Some(header) = packet.tcp().filter(|_| self.takes_census) {
+            self.note_handshake(state, position, header, &arrival);
+        }
         let is_current =
             |&at: &Position| !state.flows.get(at).is_replaced_by(&arrival, &self.workspace);
         let Some(position) = position.filter(is_current) else {
@@ -65,6 +70,42 @@ impl Inspector {
             owned.charge(flow);
             self.unsettled |= flow.deadline() < deadline;
         });
+    }
+
+    /// Comes before sampling, which must not change what is counted.
+    #[inline]
+    fn note_handshake(
+        &mut self,
+        state: &mut State,
+        position: Option<Position>,
+        header: Tcp<'_>,
+        arrival: &Arrival<'_>,
+    ) {
+        let is_opening = |flow: &Flow<Session>| {
+            flow.packets[flow.direction_of(arrival.sender).index()] < OPENING_PACKETS
+                || flow.state() != FlowState::Established
+        };
+        match header.flags() & (Tcp::SYN | Tcp::ACK | Tcp::RST) {
+            Tcp::SYN => {
+                state.handshakes.begin(arrival);
+                self.unsettled = true;
+            }
+            Tcp::ACK if position.is_none_or(|at| is_opening(state.flows.get(at))) => {
+                self.unsettled |= state.handshakes.complete(arrival);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn count_incomplete(&mut self, failed: Incomplete) {
+        if self.rules.primary {
+            self.failures.add(failed);
+        }
+    }
+
+    pub fn report_census(&mut self, end: Time, hits: &mut Vec<Hit>) {
+        let left_out = self.failures.report(&self.flood.config, end, hits);
+        self.losses.add(Loss::FloodUncounted, left_out);
     }
 
     /// For a packet whose flow is compressed, is being `replaced`, or does not exist.
@@ -132,12 +173,13 @@ impl Inspector {
             self.tallies.count(Tally::Floods);
             self.report_flood(arrival.packet, Stamp::of(passage.placed), hits);
         }
-        if !(self.flood.is_victim(dst) || flags != Tcp::SYN && self.flood.is_victim(src)) {
+        let sample = self.flood.config.sample.into();
+        let is_hit = self.flood.is_victim(dst) || flags != Tcp::SYN && self.flood.is_victim(src);
+        if !is_hit || sample <= 1 {
             return true;
         }
         // Only a real client gets as far as an ACK, and its SYN was probably not in the sample.
         arrival.midstream |= flags == Tcp::ACK;
-        let sample = self.flood.config.sample.max(1).into();
         flags == Tcp::ACK || arrival.key.flow_id(Time::ZERO).is_multiple_of(sample)
     }
 
@@ -197,7 +239,11 @@ impl Inspector {
         let packet = arrival.packet;
         let shed = self.shed(flow, arrival);
         let was_new = flow.state() == FlowState::New;
+        let presumed = flow.direction_of(arrival.sender);
         let mut tracked = flow.track(arrival, &mut self.workspace);
+        if tracked.direction != presumed {
+            flow.attached.reverse();
+        }
         self.meter.note_flow(|| flow.endpoints(Direction::ToServer), arrival.length);
         // A compressed attempt has no room for these, and needs them only for its own hits.
         if !packet.payload.is_empty() || self.wants_attempts || self.wants_summaries {

@@ -184,10 +184,9 @@ impl Inspector {
     }
 
     pub(super) fn report_flood(&self, packet: &Packet<'_>, stamp: Stamp, hits: &mut Vec<Hit>) {
-        if self.rules.primary {
+        if self.rules.primary && !self.takes_census {
             let config = &self.flood.config;
-            let seconds = config.window.as_secs().try_into().unwrap_or(u32::MAX);
-            let flood = Flood { connections: config.connections.into(), seconds };
+            let flood = Flood { connections: config.connections.into(), seconds: config.seconds() };
             hits.push(stamp.hit(0, endpoints_of(packet), packet.vlans, Kind::Flood(flood)));
         }
     }

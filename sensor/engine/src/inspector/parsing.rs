@@ -53,7 +53,7 @@ impl Inspector {
     ) {
         let (packet, direction) = (arrival.packet, flow.direction_of(arrival.sender));
         match &flow.tcp {
-            Some(tcp) if tcp.is_closed() => {
+            Some(tcp) if tcp.is_closed() && !tcp.reset_came_early() => {
                 let is_finished = tcp.is_finished();
                 self.read_streams(
                     flow,
@@ -66,6 +66,15 @@ impl Inspector {
                 if is_finished {
                     self.close_parser(flow, expectations, arrival.time);
                 }
+            }
+            // On a tap, the acknowledgement of this packet's own data may have overtaken it.
+            Some(tcp)
+                if !packet.payload.is_empty()
+                    && tcp.is_overtaken(direction)
+                    && tcp.handshake_done() =>
+            {
+                let (first, reach) = (direction.reversed(), Reach::Acknowledged);
+                self.read_streams(flow, expectations, first, reach, arrival.time);
             }
             Some(tcp) if tcp.can_deliver(direction.reversed()) && tcp.handshake_done() => {
                 self.read_stream(

@@ -60,8 +60,9 @@ impl Connection {
             Tcp::SYN => is_new && self.state() == State::Closed,
             // A stray SYN must not end a live connection, but one that the server answers does.
             SYN_ACK => {
-                self.handshake_done
-                    && self.rival == Some((direction.reversed(), header.ack().wrapping_sub(1)))
+                let syn = (direction.reversed(), header.ack().wrapping_sub(1));
+                let overtook_syn = is_new && self.state() == State::Closed;
+                self.handshake_done && (self.rival == Some(syn) || overtook_syn)
             }
             _ => false,
         }

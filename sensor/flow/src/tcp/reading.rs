@@ -36,6 +36,23 @@ impl Connection {
         self.streams[direction.index()].can_deliver(self.limit(direction, Reach::Acknowledged))
     }
 
+    /// Whether bytes are in order that were acknowledged before they came, and so are still unread.
+    #[inline]
+    pub fn is_overtaken(&self, direction: Direction) -> bool {
+        self.streams[direction.index()].has_unparsed(self.limit(direction, Reach::Acknowledged))
+    }
+
+    /// Whether a reset has overtaken the last bytes that its sender acknowledged.
+    pub fn reset_came_early(&self) -> bool {
+        [(0, 1), (1, 0)].into_iter().any(|(sender, peer)| {
+            let (side, stream) = (&self.sides[sender], &self.streams[sender]);
+            self.sides[peer].sent_reset
+                && !(side.sent_fin || side.sent_reset || stream.is_waiting())
+                && stream.is_wanted()
+                && stream.end() < side.acked
+        })
+    }
+
     /// The bytes that raw inspection has not released yet.
     #[inline]
     pub fn raw(&self, direction: Direction, reach: Reach) -> Runs<'_> {
