@@ -10,12 +10,15 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 use crate::{
-    Action, AddressSet, Class, DecodeError, Dialect, Endpoint, PortSet, Rule, RuleId, RuleSet,
-    Skipped, State, Target, Warning,
+    Action, AddressSet, Class, DecodeError, Dialect, Endpoint, HashList, PortSet, Rule, RuleId,
+    RuleSet, Skipped, State, Target, Warning,
 };
 
 const MAGIC: &[u8] = b"weir-rules";
-const VERSION: u8 = 1;
+/// The rules alone. A set without hash lists is written so, and every release reads it.
+const PLAIN: u8 = 1;
+/// [`Lists`] follow the rules.
+const WITH_LISTS: u8 = 2;
 
 /// Names a rule set by its encoding. Shown and parsed as 32 hex digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -71,24 +74,32 @@ impl RuleSet {
             skipped: Cow::Borrowed(&self.skipped),
             warnings: Cow::Borrowed(&self.warnings),
         };
-        let header = memory.write_all(&[MAGIC, &[VERSION]].concat());
+        let lists = Lists::of(&self.rules);
+        let version = if lists.table.is_empty() { PLAIN } else { WITH_LISTS };
         assert!(
-            header.is_ok() && postcard::to_io(&encoded, memory).is_ok(),
+            memory.write_all(&[MAGIC, &[version]].concat()).is_ok()
+                && postcard::to_io(&encoded, &mut memory).is_ok()
+                && (version == PLAIN || postcard::to_io(&lists, memory).is_ok()),
             "writing to memory cannot fail"
         );
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
-        let body = match bytes.strip_prefix(MAGIC) {
-            Some([VERSION, body @ ..]) => body,
+        let (version, body) = match bytes.strip_prefix(MAGIC) {
+            Some([version @ (PLAIN | WITH_LISTS), body @ ..]) => (*version, body),
             Some([version, ..]) => return Err(DecodeError::Version(*version)),
             _ => return Err(DecodeError::Magic),
         };
-        let encoded: Encoded<'_> = postcard::from_bytes(body).map_err(|_| DecodeError::Damaged)?;
+        let (encoded, rest): (Encoded<'_>, _) =
+            postcard::take_from_bytes(body).map_err(|_| DecodeError::Damaged)?;
         let mut rules = Vec::with_capacity(encoded.rows.len());
         for row in &encoded.rows {
             let in_order = |rule: &Rule| rules.last().is_none_or(|last: &Rule| last.id < rule.id);
             rules.push(encoded.tables.rule(row).filter(in_order).ok_or(DecodeError::Damaged)?);
+        }
+        if version == WITH_LISTS {
+            let lists = postcard::from_bytes::<Lists>(rest).ok();
+            lists.and_then(|lists| lists.attach(&mut rules)).ok_or(DecodeError::Damaged)?;
         }
         Ok(Self {
             rules,
@@ -109,6 +120,34 @@ struct Encoded<'a> {
     home_net: Arc<AddressSet>,
     skipped: Cow<'a, [Skipped]>,
     warnings: Cow<'a, [Warning]>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Lists {
+    table: Vec<Arc<HashList>>,
+    /// The index of each rule that has lists, and theirs in the table.
+    users: Vec<(u32, Vec<u32>)>,
+}
+
+impl Lists {
+    fn of(rules: &[Rule]) -> Self {
+        let (mut lists, mut indices) = (Self::default(), HashMap::new());
+        for (rule, number) in rules.iter().zip(0..) {
+            let Some(own) = &rule.lists else { continue };
+            let own = own.iter().map(|list| index(&mut lists.table, &mut indices, list));
+            lists.users.push((number, own.collect()));
+        }
+        lists
+    }
+
+    fn attach(self, rules: &mut [Rule]) -> Option<()> {
+        for (number, own) in self.users {
+            let own =
+                own.into_iter().map(|list| entry(&self.table, list)).collect::<Option<_>>()?;
+            rules.get_mut(number as usize)?.lists = Some(Arc::new(own));
+        }
+        Some(())
+    }
 }
 
 /// A [`Rule`] with indices into the [`Tables`] in place of what it shares.
@@ -221,6 +260,7 @@ impl Tables {
             keywords: row.keywords.into(),
             references: row.references.into(),
             metadata: entry(&self.texts, row.metadata)?,
+            lists: None,
         })
     }
 }

@@ -2,6 +2,7 @@
 
 mod edits;
 mod files;
+mod lists;
 mod tuning;
 mod yaml;
 
@@ -16,6 +17,7 @@ use crate::variables::Variables;
 use crate::{Cause, Config, Dialect, LoadError, Rule, RuleSet, Skipped, Warning, dialect, limits};
 use edits::{Edits, Verdict};
 use files::File;
+use lists::Lists;
 use tuning::Tuning;
 
 impl RuleSet {
@@ -183,7 +185,7 @@ impl Loader {
         let needed = self.needed();
         let mut parsed: Vec<_> =
             std::mem::take(&mut self.set.rules).into_iter().map(Some).collect();
-        let mut texts = Vec::new();
+        let (mut texts, mut lists) = (Vec::new(), Lists::default());
         self.set.rules.reserve_exact(order.len());
         for index in order.into_iter().filter(|&index| needed[index]) {
             let (Some(mut rule), origin) = (parsed[index].take(), &mut self.origins[index]) else {
@@ -195,6 +197,10 @@ impl Loader {
             }
             if let Err(cause) = self.tuning.apply(&mut rule) {
                 self.set.skipped.push(Skipped::of(&rule, cause));
+                continue;
+            }
+            if let Err(reason) = lists.attach(&mut rule, &mut self.set.warnings) {
+                self.set.skipped.push(Skipped::of(&rule, reason));
                 continue;
             }
             self.set.rules.push(rule);

@@ -136,6 +136,7 @@ impl Parser {
             keywords: self.keywords.as_str().into(),
             references: body.references.into(),
             metadata: self.texts.text(&body.metadata),
+            lists: None,
         };
         let shown =
             if fields.len() == 2 { Some(Dialect::Snort3) } else { dialect::recognise(&rule) };

@@ -40,8 +40,8 @@ fn estimate(rule: &Rule) -> u64 {
     }
 }
 
-/// Each rule alerts in exactly one of the shards. A shard holds silent copies of every `pass` rule, and of every
-/// writer of a flowbit or flowint that any of its rules uses. The result depends on the arguments alone.
+/// Each rule alerts in exactly one of the shards. A shard holds silent copies of every `pass` and `filestore` rule,
+/// and of every writer of a flowbit or flowint that any of its rules uses. The result depends on the arguments alone.
 pub fn partition(set: &RuleSet, measured: &BTreeMap<RuleId, u64>, shards: usize) -> Vec<Shard> {
     let (costs, dependencies) = (costs(set, measured), Dependencies::of(set.rules()));
     let mut bins: Vec<_> =
@@ -92,12 +92,13 @@ struct Bin<'a> {
 }
 
 impl<'a> Bin<'a> {
-    /// Holds the `pass` rules from the start.
+    /// Holds the `pass` and `filestore` rules from the start.
     fn new(set: &RuleSet, costs: &'a [u64], dependencies: &'a Dependencies) -> Self {
         let (roles, visited) = (vec![Role::Absent; costs.len()], dependencies.nothing_visited());
         let mut bin = Self { costs, dependencies, roles, visited, load: 0 };
-        let passes = set.rules().iter().enumerate().filter(|(_, rule)| rule.action == Action::Pass);
-        passes.for_each(|(index, _)| bin.add(index, Role::Silent));
+        let everywhere = |rule: &Rule| rule.action == Action::Pass || rule.stores_files();
+        let copies = set.rules().iter().enumerate().filter(|(_, rule)| everywhere(rule));
+        copies.for_each(|(index, _)| bin.add(index, Role::Silent));
         bin
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AddressSet, Class, Dialect, PortSet, State};
+use crate::{AddressSet, Class, Dialect, HashList, PortSet, State};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RuleId {
@@ -95,6 +95,8 @@ pub struct Rule {
     pub(crate) references: Box<str>,
     /// `key value` pairs between commas.
     pub(crate) metadata: Arc<str>,
+    /// One for each keyword that names a hash list, in their order.
+    pub(crate) lists: Option<Arc<Vec<Arc<HashList>>>>,
 }
 
 impl Rule {
@@ -108,6 +110,17 @@ impl Rule {
                 None => Keyword { name: line, argument: "" },
             }
         })
+    }
+
+    /// The list that a `filemd5`, `filesha1` or `filesha256` of this rule names.
+    pub fn hash_list(&self, keyword: Keyword<'_>) -> Option<&Arc<HashList>> {
+        let mut keywords = self.keywords().filter(|&other| HashList::named_by(other).is_some());
+        self.lists.as_ref()?.get(keywords.position(|other| other == keyword)?)
+    }
+
+    /// Whether it has `filestore`.
+    pub fn stores_files(&self) -> bool {
+        self.keywords().any(|keyword| keyword.name == "filestore")
     }
 
     /// From `priority`, else from the class; 1 is the most severe.

@@ -164,21 +164,49 @@ fn folder(path: &Path, depth: usize, visitor: &mut Visitor<'_>) -> Result<usize,
 
 fn file(path: &Path, visitor: &mut Visitor<'_>) -> Result<usize, LoadError> {
     let bytes = unpacked(path)?;
-    if bytes.get(257..262) != Some(b"ustar") || !bytes[..257].contains(&0) {
+    if !is_archive(&bytes) {
         return visitor(File::decode(&path.to_string_lossy(), bytes)?).map(|()| 1);
     }
-    let members = members(&bytes).map_err(|reason| error(path, format_args!("tar: {reason}")))?;
+    let members = members(&bytes, &|member| is_wanted(member, &[".rules"]))
+        .map_err(|reason| error(path, format_args!("tar: {reason}")))?;
     for (name, content) in &members {
         visitor(File::decode(&format!("{}/{name}", path.display()), content.to_vec())?)?;
     }
     Ok(members.len())
 }
 
-fn members(archive: &[u8]) -> io::Result<Vec<(String, &[u8])>> {
+fn is_archive(bytes: &[u8]) -> bool {
+    bytes.get(257..262) == Some(b"ustar") && bytes[..257].contains(&0)
+}
+
+/// Reads the file that a rule names: beside the rule's file, or else beside the archive that holds that.
+pub fn beside(rule_file: &str, name: &str) -> Result<File, LoadError> {
+    let sibling = |path: &Path| path.parent().unwrap_or(path).join(name);
+    let mut path = sibling(Path::new(rule_file));
+    if let Some(archive) = Path::new(rule_file).ancestors().skip(1).find(|above| above.is_file()) {
+        let bytes = unpacked(archive)?;
+        let is_named = |member: &Path| archive.join(member) == path;
+        let found = members(&bytes, &is_named).map_err(|reason| error(archive, reason))?;
+        if let Some((_, content)) = found.first() {
+            return File::decode(&path.to_string_lossy(), content.to_vec());
+        }
+        path = sibling(archive);
+    }
+    // Rules come from others, and reading a device or a pipe might never end.
+    if !fs::metadata(&path).map_err(|reason| error(&path, reason))?.is_file() {
+        return Err(error(path, "not a regular file"));
+    }
+    File::read(&path)
+}
+
+fn members<'a>(
+    archive: &'a [u8],
+    is_wanted: &dyn Fn(&Path) -> bool,
+) -> io::Result<Vec<(String, &'a [u8])>> {
     let mut members = Vec::new();
     for entry in tar::Archive::new(archive).entries()? {
         let entry = entry?;
-        if entry.header().entry_type().is_file() && is_wanted(&entry.path()?, &[".rules"]) {
+        if entry.header().entry_type().is_file() && is_wanted(&entry.path()?) {
             let content = archive
                 .get(entry.raw_file_position() as usize..)
                 .and_then(|rest| rest.get(..entry.size() as usize));
