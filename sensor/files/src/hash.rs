@@ -1,0 +1,149 @@
+//! Hashes whose state can move to another process in mid-file.
+
+use std::fmt;
+
+use md5::Md5;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use sha1::Sha1;
+use sha2::digest::common::hazmat::{SerializableState, SerializedState};
+use sha2::{Digest, Sha256};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Algorithm {
+    Md5,
+    Sha1,
+    Sha256,
+}
+
+impl Algorithm {
+    pub const ALL: [Self; 3] = [Self::Md5, Self::Sha1, Self::Sha256];
+
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Md5 => "md5",
+            Self::Sha1 => "sha1",
+            Self::Sha256 => "sha256",
+        }
+    }
+}
+
+/// A set of [`Algorithm`]s.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Algorithms(u8);
+
+impl Algorithms {
+    pub fn contains(self, algorithm: Algorithm) -> bool {
+        self.0 & Self::from(algorithm).0 != 0
+    }
+}
+
+impl From<Algorithm> for Algorithms {
+    fn from(algorithm: Algorithm) -> Self {
+        Self(1 << algorithm as u8)
+    }
+}
+
+impl std::ops::BitOr for Algorithms {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl FromIterator<Algorithm> for Algorithms {
+    fn from_iter<I: IntoIterator<Item = Algorithm>>(algorithms: I) -> Self {
+        algorithms.into_iter().fold(Self::default(), |set, algorithm| set | algorithm.into())
+    }
+}
+
+#[derive(Debug, Default)]
+struct Movable<H>(H);
+
+impl<H: SerializableState> Serialize for Movable<H> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.serialize()[..].serialize(serializer)
+    }
+}
+
+impl<'de, H: SerializableState> Deserialize<'de> for Movable<H> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let bytes = Vec::<u8>::deserialize(deserializer)?;
+        let state = SerializedState::<H>::try_from(&bytes[..]).map_err(de::Error::custom)?;
+        H::deserialize(&state).map(Self).map_err(de::Error::custom)
+    }
+}
+
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub(crate) struct Hashers {
+    md5: Option<Movable<Md5>>,
+    sha1: Option<Movable<Sha1>>,
+    sha256: Option<Movable<Sha256>>,
+}
+
+impl Hashers {
+    pub fn new(algorithms: Algorithms) -> Self {
+        Self {
+            md5: algorithms.contains(Algorithm::Md5).then(Movable::default),
+            sha1: algorithms.contains(Algorithm::Sha1).then(Movable::default),
+            sha256: algorithms.contains(Algorithm::Sha256).then(Movable::default),
+        }
+    }
+
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.md5.iter_mut().for_each(|hasher| hasher.0.update(bytes));
+        self.sha1.iter_mut().for_each(|hasher| hasher.0.update(bytes));
+        self.sha256.iter_mut().for_each(|hasher| hasher.0.update(bytes));
+    }
+
+    /// SHA-256 goes on, since it names what is stored of the file.
+    pub fn truncate(&mut self) {
+        (self.md5, self.sha1) = (None, None);
+    }
+
+    pub fn finish(self) -> Digests {
+        Digests {
+            md5: self.md5.map(|hasher| hasher.0.finalize().into()),
+            sha1: self.sha1.map(|hasher| hasher.0.finalize().into()),
+            sha256: self.sha256.map(|hasher| hasher.0.finalize().into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub struct Digests {
+    pub md5: Option<[u8; 16]>,
+    pub sha1: Option<[u8; 20]>,
+    pub sha256: Option<[u8; 32]>,
+}
+
+impl Digests {
+    pub fn of(bytes: &[u8], algorithms: Algorithms) -> Self {
+        let mut hashers = Hashers::new(algorithms);
+        hashers.update(bytes);
+        hashers.finish()
+    }
+
+    pub fn get(&self, algorithm: Algorithm) -> Option<&[u8]> {
+        Some(match algorithm {
+            Algorithm::Md5 => self.md5.as_ref()?,
+            Algorithm::Sha1 => self.sha1.as_ref()?,
+            Algorithm::Sha256 => self.sha256.as_ref()?,
+        })
+    }
+}
+
+/// Shows bytes as lower-case hexadecimal digits.
+pub struct Hex<'a>(pub &'a [u8]);
+
+impl fmt::Display for Hex<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digit = |value: u8| b"0123456789abcdef"[usize::from(value & 15)];
+        self.0.chunks(32).try_for_each(|chunk| {
+            let mut text = [[0; 2]; 32];
+            text.iter_mut().zip(chunk).for_each(|(pair, &b)| *pair = [digit(b >> 4), digit(b)]);
+            f.write_str(str::from_utf8(text[..chunk.len()].as_flattened()).map_err(|_| fmt::Error)?)
+        })
+    }
+}

@@ -1,0 +1,174 @@
+//! One file on its way: each byte is counted, hashed and perhaps held, once.
+
+use std::cell::{Cell, OnceCell};
+
+use serde::{Deserialize, Serialize};
+
+use crate::hash::Hashers;
+use crate::{Algorithm, Config, Digests, Needs, magic};
+
+/// Rules choose a file by its start, so one that none has chosen is held only this far.
+const UNCHOSEN_SIZE: u64 = 2 << 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub enum State {
+    #[default]
+    Open,
+    /// Every byte was seen.
+    Closed,
+    Truncated,
+}
+
+impl State {
+    /// As EVE has it.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Open => "UNKNOWN",
+            Self::Closed => "CLOSED",
+            Self::Truncated => "TRUNCATED",
+        }
+    }
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Transit {
+    /// Rules and alerts see no more than this, so that records change no alert.
+    rules: Needs,
+    size: u64,
+    state: State,
+    gaps: bool,
+    /// It can no longer end as [`State::Closed`].
+    spoilt: bool,
+    hashers: Hashers,
+    digests: Digests,
+    /// The first bytes, if the type is wanted.
+    head: Option<Vec<u8>>,
+    #[serde(skip)]
+    magic: OnceCell<Option<String>>,
+    /// All bytes, while the file may yet be stored.
+    content: Option<Vec<u8>>,
+    /// How large it may grow before a rule has chosen it, and after.
+    content_limits: [u64; 2],
+    chosen: Cell<bool>,
+}
+
+impl Transit {
+    /// `None` if nobody wants to know anything.
+    pub fn new(config: &Config) -> Option<Box<Self>> {
+        if !config.follows() && !config.rules.magic {
+            return None;
+        }
+        let (needs, most) = (config.needs(), config.max_stored_size.as_u64());
+        let name_in_store = needs.content.then_some(Algorithm::Sha256).into_iter().collect();
+        Some(Box::new(Self {
+            rules: config.rules,
+            size: 0,
+            state: State::Open,
+            gaps: false,
+            spoilt: false,
+            hashers: Hashers::new(needs.hashes | name_in_store),
+            digests: Digests::default(),
+            head: needs.magic.then(Vec::new),
+            magic: OnceCell::new(),
+            content: needs.content.then(Vec::new),
+            content_limits: [if needs.late_choice { most } else { most.min(UNCHOSEN_SIZE) }, most],
+            chosen: Cell::new(false),
+        }))
+    }
+
+    pub fn append(&mut self, bytes: &[u8]) {
+        if self.state != State::Open {
+            return;
+        }
+        self.size = self.size.saturating_add(bytes.len() as u64);
+        self.hashers.update(bytes);
+        if let Some(head) = self.head.as_mut().filter(|head| head.len() < magic::HEAD && !self.gaps)
+        {
+            head.extend_from_slice(&bytes[..bytes.len().min(magic::HEAD - head.len())]);
+            self.magic.take();
+        }
+        let limit = self.content_limits[usize::from(self.chosen.get())];
+        self.content.take_if(|content| (content.len() + bytes.len()) as u64 > limit);
+        if let Some(content) = &mut self.content {
+            content.extend_from_slice(bytes);
+        }
+    }
+
+    /// `length` bytes were not seen. 0 stands for an unknown number.
+    pub fn lose(&mut self, length: u64) {
+        if self.state == State::Open {
+            self.size = self.size.saturating_add(length);
+            self.gaps = true;
+            self.spoil();
+        }
+    }
+
+    /// The bytes that were seen are not the file's, or not all of them.
+    pub fn spoil(&mut self) {
+        self.spoilt = true;
+        self.hashers.truncate();
+    }
+
+    pub fn finish(&mut self, whole: bool) {
+        if self.state != State::Open {
+            return;
+        }
+        if !whole {
+            self.spoil();
+        }
+        self.state = if self.spoilt { State::Truncated } else { State::Closed };
+        self.digests = std::mem::take(&mut self.hashers).finish();
+    }
+
+    /// What the rules needed when the file began.
+    pub fn rules(&self) -> Needs {
+        self.rules
+    }
+
+    /// With what was lost.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.gaps
+    }
+
+    /// Empty until the end. A truncated file has at most the SHA-256 of the bytes that were seen.
+    pub fn digests(&self) -> &Digests {
+        &self.digests
+    }
+
+    /// The type, once the bytes that decide it are there.
+    pub fn magic(&self) -> Option<&str> {
+        let head = self.head.as_ref().filter(|head| !head.is_empty())?;
+        if head.len() < magic::HEAD && self.state == State::Open && !self.gaps {
+            return None;
+        }
+        self.magic.get_or_init(|| magic::describe(head)).as_deref()
+    }
+
+    /// Asks for the file to be stored when it ends.
+    pub fn choose(&self) {
+        self.chosen.set(true);
+    }
+
+    pub fn is_chosen(&self) -> bool {
+        self.chosen.get()
+    }
+
+    /// What to store of a file that has ended, and its name there. `None` if it was too large.
+    pub fn take_content(&mut self) -> Option<([u8; 32], Vec<u8>)> {
+        Some((self.digests.sha256?, self.content.take()?))
+    }
+
+    /// With the box that it comes in.
+    pub fn heap_size(&self) -> usize {
+        let held = [&self.head, &self.content].into_iter().flatten().map(Vec::capacity);
+        size_of::<Self>() + held.sum::<usize>()
+    }
+}

@@ -1,0 +1,82 @@
+//! Hashes, types and contents of files that move while they are in transit.
+
+use proptest::prelude::*;
+use weir_files::{Algorithm, Config, Digests, Hex, Needs, State, Transit};
+
+use crate::{hand_off, noise, seeded};
+
+fn logged() -> Box<Transit> {
+    Transit::new(&Config { logged: true, magic: true, ..Config::default() }).unwrap()
+}
+
+#[test]
+fn hashes_are_those_of_the_standards() {
+    let mut file = logged();
+    file.append(b"abc");
+    file.finish(true);
+    assert_eq!(
+        Algorithm::ALL.map(|algorithm| Hex(file.digests().get(algorithm).unwrap()).to_string()),
+        [
+            "900150983cd24fb0d6963f7d28e17f72",
+            "a9993e364706816aba3e25717850c26c9cd0d89d",
+            "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+        ]
+    );
+}
+
+#[test]
+fn a_file_with_a_gap_is_truncated_and_has_only_its_name_in_the_store() {
+    let mut file = logged();
+    file.append(b"ab");
+    file.lose(5);
+    file.append(b"c");
+    file.finish(true);
+    assert_eq!((file.state(), file.size(), file.has_gaps()), (State::Truncated, 8, true));
+    assert_eq!(*file.digests(), Digests::of(b"abc", Algorithm::Sha256.into()));
+}
+
+#[test]
+fn the_type_is_told_once_the_start_is_there() {
+    let mut file = logged();
+    file.append(b"%PDF-1.4\n");
+    assert_eq!(file.magic(), None);
+    hand_off(&mut file);
+    file.append(&[b' '; 9000]);
+    assert!(file.magic().unwrap().starts_with("PDF document, version 1.4"));
+}
+
+#[test]
+fn only_a_file_that_may_be_stored_is_held_and_only_so_far() {
+    assert!(Transit::new(&Config::default()).is_none());
+    let held = |mebibytes: usize, chosen, late_choice| {
+        let rules = Needs { whole: true, content: true, late_choice, ..Needs::default() };
+        let max_stored_size = bytesize::ByteSize::mib(3);
+        let mut file = Transit::new(&Config { rules, max_stored_size, ..Config::default() })?;
+        if chosen {
+            file.choose();
+        }
+        file.append(&vec![0; mebibytes << 20]);
+        file.finish(true);
+        file.take_content().map(|(_, content)| content.len() >> 20)
+    };
+    assert_eq!([held(2, false, false), held(3, false, false)], [Some(2), None]);
+    assert_eq!(
+        [held(3, true, false), held(3, false, true), held(4, true, true)],
+        [Some(3), Some(3), None]
+    );
+}
+
+proptest! {
+    #![proptest_config(seeded(64))]
+
+    #[test]
+    fn hashes_do_not_depend_on_segments_or_handoffs(length in 0..2000usize, size in 1..200usize) {
+        let (content, mut file) = (noise(length), logged());
+        for segment in content.chunks(size) {
+            file.append(segment);
+            hand_off(&mut file);
+        }
+        file.finish(true);
+        prop_assert_eq!(file.digests(), &Digests::of(&content, Algorithm::ALL.into_iter().collect()));
+    }
+}
