@@ -10,6 +10,7 @@ pub(crate) use devices::Devices;
 pub(crate) use interfaces::Interfaces;
 pub(crate) use replay::Replay;
 use weir_wire::capture::Counters;
+use weir_wire::clock::Corrections;
 
 use crate::Error;
 use crate::output::Output;
@@ -22,6 +23,7 @@ pub(crate) trait Input {
     fn feed(&mut self, output: &mut impl Output, now: Instant) -> Result<bool, Error>;
     /// The frames that were lost before they could be received.
     fn missed(&mut self) -> u64;
+    fn corrections(&self) -> Corrections;
 }
 
 /// Tells `output` what the filter and duplicate removal have dropped since `told`.

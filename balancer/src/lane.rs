@@ -15,7 +15,7 @@ use crate::output::{Output, Usage};
 const SERVE_INTERVAL: Duration = Duration::from_micros(500);
 const REPORT_INTERVAL: Duration = Duration::from_millis(500);
 /// How long the last packets get to leave.
-const LAST_WORDS: Duration = Duration::from_millis(50);
+const LAST_WORDS: Duration = Duration::from_millis(500);
 
 pub(crate) struct Lane<'a> {
     pub poll: bool,
@@ -39,7 +39,7 @@ impl Lane<'_> {
                     (self.publish)(output.report(meter.usage(&mut input)));
                 }
             }
-            let has_read = input.feed(&mut output, now)?;
+            let has_read = !output.awaits_sensors() && input.feed(&mut output, now)?;
             output.send();
             if has_read {
                 meter.work();
@@ -52,7 +52,7 @@ impl Lane<'_> {
         }
         output.flush();
         let deadline = Instant::now() + LAST_WORDS;
-        while output.send() && Instant::now() < deadline {
+        while (output.send() || output.has_backlog()) && Instant::now() < deadline {
             nap.take(Duration::MAX);
         }
         (self.publish)(output.report(meter.usage(&mut input)));
@@ -90,6 +90,10 @@ impl Meter {
 
     fn usage(&mut self, input: &mut impl Input) -> Usage {
         self.read();
-        Usage { busy_nanos: self.busy.as_nanos() as u64, missed: input.missed() }
+        Usage {
+            busy_nanos: self.busy.as_nanos() as u64,
+            missed: input.missed(),
+            corrections: input.corrections(),
+        }
     }
 }

@@ -5,6 +5,7 @@ mod fixed;
 
 use std::time::Instant;
 
+use weir_wire::clock::Corrections;
 use weir_wire::{Frame, Time};
 
 pub(crate) use cluster::Cluster;
@@ -14,20 +15,24 @@ use crate::Error;
 use crate::metrics::Figures;
 
 /// What a lane knows and its output does not.
-#[derive(Clone, Copy)]
 pub(crate) struct Usage {
     pub busy_nanos: u64,
     pub missed: u64,
+    pub corrections: Corrections,
 }
 
 pub(crate) trait Output {
     /// Whether a capture file may be read: one burst, or until [`Output::is_holding`].
     fn can_read(&mut self) -> bool;
     fn is_holding(&self) -> bool;
-    fn push(&mut self, frame: Frame<'_>);
+    /// Whether live traffic is better left in the input's buffer for now.
+    fn awaits_sensors(&self) -> bool {
+        false
+    }
+    fn push(&mut self, frame: Frame<'_>, stamp: Time);
     /// Pushes whole Ethernet frames that arrived together.
-    fn push_burst(&mut self, time: Time, frames: &[&[u8]]) {
-        frames.iter().for_each(|data| self.push(Frame::ethernet(time, data)));
+    fn push_burst(&mut self, time: Time, stamp: Time, frames: &[&[u8]]) {
+        frames.iter().for_each(|data| self.push(Frame::ethernet(time, data), stamp));
     }
     /// Counts frames that were received but not pushed.
     fn discard(&mut self, reason: &'static str, frames: u64);
@@ -38,6 +43,10 @@ pub(crate) trait Output {
 
     /// Sends what is ready, and says whether the port took any of it.
     fn send(&mut self) -> bool;
+    /// Whether packets wait for a port that may yet take them.
+    fn has_backlog(&self) -> bool {
+        false
+    }
     /// Does all but the data path, and says whether the others should hear of it at once.
     fn serve(&mut self, now: Instant) -> Result<bool, Error>;
     /// Tells the controller, if there is one, how things are, and returns the same for metrics.

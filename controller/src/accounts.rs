@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use weir_proto::{Books, Fate, Layout, Plan, SensorTally};
+use weir_proto::{BalancerReport, Books, Fate, Layout, Plan, SensorTally};
 
 use crate::membership::{Membership, Reported};
 
@@ -12,6 +12,7 @@ pub(crate) type Counts = BTreeMap<String, u64>;
 const SENSOR_DIED: &str = "sensor_died";
 const BALANCER_DIED: &str = "balancer_died";
 const LINK_LOST: &str = "link_lost";
+const REMEMBERED_EPOCHS: usize = 16;
 
 pub(crate) fn add(total: &mut Counts, more: &Counts) {
     more.iter().for_each(|(name, count)| count_up(total, name, *count));
@@ -29,9 +30,37 @@ pub(crate) fn sum(counts: impl IntoIterator<Item = u64>) -> u64 {
 
 /// Enters the packets of the epochs before `plan`'s, whose tallies are final once it has settled.
 pub(crate) fn close(books: &mut Books, plan: &Plan, nodes: &Membership) {
+    let reported = books.received;
     enter(books, plan.before(), books.open_epoch..plan.epoch, nodes, true);
+    if books.received > reported {
+        books.unreported.insert(books.open_epoch, books.received - reported);
+    }
+    while books.unreported.len() > REMEMBERED_EPOCHS {
+        books.unreported.pop_first();
+    }
     books.open_epoch = plan.epoch;
     books.tallies.retain(|tally| tally.epoch >= plan.epoch);
+}
+
+/// Enters what a balancer that was given up has gone on sending under plans that are closed.
+pub(crate) fn enter_late(
+    books: &mut Books,
+    earlier: Option<&BalancerReport>,
+    now: &BalancerReport,
+) {
+    for tally in now.tallies.iter().filter(|tally| tally.epoch < books.open_epoch) {
+        let known = earlier.iter().flat_map(|report| &report.tallies);
+        let known = known.filter(|known| known.epoch == tally.epoch).flat_map(|known| &known.sent);
+        let mut late = sum(tally.sent.iter().copied()).saturating_sub(sum(known.copied()));
+        if let Some(unreported) = books.unreported.get_mut(&tally.epoch) {
+            let arrived = late.min(*unreported);
+            (*unreported, late) = (*unreported - arrived, late - arrived);
+            books.received = books.received.saturating_sub(arrived);
+        }
+        if late > 0 {
+            count_up(&mut books.dropped, BALANCER_DIED, late);
+        }
+    }
 }
 
 /// Enters what a node leaves behind, before its record is dropped.
@@ -40,7 +69,12 @@ pub(crate) fn retire(books: &mut Books, id: u64, nodes: &Membership) {
         add(&mut books.degraded, &report.degraded);
         add(&mut books.counters, &report.counters);
     }
-    if let Some(report) = nodes.balancers.get(&id).map(Reported::report) {
+    if let Some(record) = nodes.balancers.get(&id) {
+        let report = record.report();
+        if record.fate() == Fate::Died && report.waiting > 0 {
+            count_up(&mut books.dropped, BALANCER_DIED, report.waiting);
+        }
+        add(&mut books.counters, &report.counters);
         books.received = sum([books.received, report.received]);
         books.bytes = sum([books.bytes, report.bytes]);
         books.missed = sum([books.missed, report.missed]);

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use weir_proto::{OwnSettings, SilentLink};
 
 use crate::Policy;
 
@@ -26,9 +27,15 @@ pub struct Config {
     /// How long a node may take to switch to a plan, or stay silent, before it is given up.
     #[serde(with = "humantime_serde")]
     pub settle_timeout: Duration,
+    /// How long a link may be silent before the plan does without the node at its end.
+    #[serde(with = "humantime_serde")]
+    pub link_timeout: Duration,
     /// The folder for the rule sets in use, which a standby must share. Default: `rule-sets` in
     /// `outputs.dir`.
     pub rule_sets: Option<PathBuf>,
+    /// The other sections' settings that can change a result. Without them plans carry none.
+    #[serde(skip)]
+    pub settings: Option<OwnSettings>,
 }
 
 impl Default for Config {
@@ -40,7 +47,9 @@ impl Default for Config {
             hot: 0.5,
             prepare_timeout: Duration::from_secs(180),
             settle_timeout: Duration::from_secs(45),
+            link_timeout: Duration::from_secs(10),
             rule_sets: None,
+            settings: None,
         }
     }
 }
@@ -56,6 +65,9 @@ impl Config {
         }
         if self.settle_timeout < Duration::from_secs(2) {
             return Err("settle_timeout must be at least 2s");
+        }
+        if self.link_timeout < SilentLink::FAULT {
+            return Err("link_timeout must be at least 3s");
         }
         Ok(())
     }

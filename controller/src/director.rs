@@ -2,11 +2,14 @@
 
 mod change;
 mod describe;
+mod links;
 mod propose;
+mod settings;
 #[cfg(test)]
 mod tests;
+mod versions;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +22,7 @@ use weir_rules::RuleSet;
 use crate::accounts;
 use crate::membership::{Membership, Reported};
 use crate::planner::{self, Judge, LoadModel, Verdict};
+use crate::status::node_id;
 use crate::{Config, Policy};
 
 /// How many nodes are remembered after they have gone.
@@ -43,7 +47,11 @@ pub struct Director {
     advice: Option<String>,
     /// When the present step of a change began.
     step_began: Duration,
-    /// Sensors that could not prepare a plan, and when they may try again.
+    /// When all members had prepared the proposal.
+    prepared_at: Option<Duration>,
+    /// A balancer is gone with packets in its queues, which only a new plan can write off.
+    lost_queue: Option<String>,
+    /// Nodes that failed a proposal, and when they may try again.
     benched: BTreeMap<u64, Duration>,
     /// After a failure, only a death or a departure causes a plan before this time.
     quiet_until: Duration,
@@ -81,6 +89,8 @@ impl Director {
             verdict: None,
             advice: None,
             step_began: now,
+            prepared_at: None,
+            lost_queue: None,
             benched: BTreeMap::new(),
             quiet_until: now,
             changed: true,
@@ -124,6 +134,8 @@ impl Director {
 
     pub fn balancer_report(&mut self, report: BalancerReport, now: Duration) {
         self.outnumber(report.epoch);
+        let earlier = self.nodes.balancers.get(&report.incarnation).map(Reported::report);
+        accounts::enter_late(&mut self.books, earlier, &report);
         self.nodes.balancer_report(report, now);
     }
 
@@ -141,9 +153,16 @@ impl Director {
         let layouts = self.plans().flat_map(|plan| [plan.before(), plan.now()]);
         let mut tags: Vec<_> = layouts.map(|layout| layout.rule_set).collect();
         tags.push(self.ledger.rule_set);
+        tags.extend(self.rejected_configuration());
         tags.retain(|tag| *tag != 0);
         tags.dedup();
         tags
+    }
+
+    /// The config's rule set, if it is what a sensor could not prepare.
+    fn rejected_configuration(&self) -> Option<u64> {
+        let rejected = self.ledger.rejection.as_ref().map(|rejection| rejection.rule_set);
+        rejected.filter(|tag| *tag == self.ledger.configured_rule_set)
     }
 
     pub fn add_rules(&mut self, rules: Arc<RuleSet>, tag: u64) {
@@ -181,17 +200,25 @@ impl Director {
         (self.ledger.rejection, self.quiet_until, self.changed) = (None, Duration::ZERO, true);
     }
 
-    /// The error is for people.
+    /// Takes a sensor's name or id. The error is for people.
     pub fn drain(&mut self, name: &str) -> Result<(), String> {
         let live = || self.nodes.sensors.iter().filter(|(_, record)| record.fate() == Fate::Live);
-        let named = live().filter(|(_, record)| record.name == name);
-        let named: Vec<u64> = named.map(|(id, _)| *id).collect();
-        if named.is_empty() {
-            let names: Vec<_> = live().map(|(_, record)| record.name.as_str()).take(20).collect();
-            return Err(format!("no sensor is named {name}; there are: {}", names.join(", ")));
-        }
-        self.orders.draining.retain(|id| !named.contains(id));
-        self.orders.draining.extend(named);
+        let named = live().filter(|(id, record)| record.name == name || node_id(**id) == name);
+        let sensor = match named.map(|(id, _)| *id).collect::<Vec<_>>()[..] {
+            [sensor] => sensor,
+            [] => {
+                let names: Vec<_> =
+                    live().map(|(_, record)| record.name.as_str()).take(20).collect();
+                return Err(format!("no sensor is named {name}; there are: {}", names.join(", ")));
+            }
+            ref several => {
+                let ids: Vec<_> = several.iter().map(|id| node_id(*id)).take(20).collect();
+                let (count, ids) = (several.len(), ids.join(", "));
+                return Err(format!("{count} sensors are named {name}; give one's id: {ids}"));
+            }
+        };
+        self.orders.draining.retain(|id| *id != sensor);
+        self.orders.draining.push(sensor);
         self.changed = true;
         Ok(())
     }
@@ -217,6 +244,7 @@ impl Director {
     pub fn tick(&mut self, now: Duration) {
         self.bury();
         self.release_outsiders();
+        self.review_links(now);
         self.advance_proposal(now);
         self.advance_switch(now);
         if self.is_changing() {
@@ -250,9 +278,13 @@ impl Director {
     }
 
     fn bury(&mut self) {
-        for id in self.nodes.missing(self.config.settle_timeout) {
+        let mut missing = BTreeSet::from_iter(self.nodes.missing(self.config.settle_timeout));
+        missing.extend(self.nodes.evidently_dead(|sensor| self.has_silent_link(sensor)));
+        for id in missing {
             match self.nodes.balancers.get(&id) {
-                Some(record) if self.is_done(record) => self.dismiss(id, Fate::Left),
+                Some(record) if record.report().leaving || self.is_done(record) => {
+                    self.dismiss(id, Fate::Left)
+                }
                 Some(_) => self.dismiss(id, Fate::Died),
                 None if self.has_duties(id) => self.dismiss(id, Fate::Died),
                 None => self.dismiss(id, Fate::Left),
@@ -307,11 +339,25 @@ impl Director {
         } else {
             tracing::info!("{kind} {name} has left");
         }
+        if self.nodes.balancers.get(&id).is_some_and(|record| record.report().backlog > 0) {
+            self.lost_queue = Some(name.clone());
+        }
+        self.orders.excluded.remove(&id);
         if self.nodes.sensors.contains_key(&id) {
             self.orders.gone.push(id);
             self.orders.draining.retain(|draining| *draining != id);
         }
         self.nodes.depart(id, fate);
+        self.changed = true;
+    }
+
+    /// Keeps a node out of plans until `retry`, and tells it why.
+    fn exclude(&mut self, id: u64, why: String, retry: Duration) {
+        if self.orders.excluded.get(&id) != Some(&why) {
+            tracing::error!("{why}");
+        }
+        self.benched.insert(id, retry);
+        self.orders.excluded.insert(id, why);
         self.changed = true;
     }
 

@@ -1,6 +1,6 @@
 //! Who is in the cluster, what each last said, and who has died.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -21,7 +21,8 @@ pub(crate) struct Membership {
     pub registered_balancers: Vec<Balancer>,
     /// Those that are gone, in the order in which they went.
     pub departed: Vec<u64>,
-    leased: BTreeSet<u64>,
+    /// Each with its place among the sensors, and then the balancers.
+    leased: BTreeMap<u64, usize>,
     heard: BTreeMap<u64, Duration>,
     /// When any node was last heard. Silence is measured against this and not the clock, since
     /// a controller that hears nobody is more likely cut off than bereaved.
@@ -57,7 +58,10 @@ impl Membership {
     pub fn save(&self, ledger: &mut Ledger) {
         let live = self.recorded().filter(|id| !self.departed.contains(id));
         for id in self.departed.iter().copied().chain(live) {
-            ledger.balancers.extend(self.balancers.get(&id).cloned());
+            ledger.balancers.extend(self.balancers.get(&id).cloned().map(|mut record| {
+                record.report.get_or_insert_default().silent_links.clear();
+                record
+            }));
             let Some(mut record) = self.sensors.get(&id).cloned() else { continue };
             let report = record.report.get_or_insert_default();
             (report.counters, report.memory, report.warnings, report.load) = Default::default();
@@ -73,7 +77,7 @@ impl Membership {
     pub fn roll(&mut self, sensors: Vec<Sensor>, balancers: Vec<Balancer>) {
         let names = (sensors.iter().map(|sensor| (sensor.incarnation, &sensor.name)))
             .chain(balancers.iter().map(|balancer| (balancer.incarnation, &balancer.name)));
-        self.leased = names.clone().map(|(id, _)| id).collect();
+        self.leased = names.clone().map(|(id, _)| id).zip(0..).collect();
         for (id, name) in names {
             self.sensors.entry(id).and_modify(|record| record.name.clone_from(name));
             self.balancers.entry(id).and_modify(|record| record.name.clone_from(name));
@@ -154,7 +158,11 @@ impl Membership {
     }
 
     pub fn has_lease(&self, id: u64) -> bool {
-        self.leased.contains(&id)
+        self.leased.contains_key(&id)
+    }
+
+    pub fn registration(&self, sensor: u64) -> Option<&Sensor> {
+        self.registered_sensors.get(*self.leased.get(&sensor)?)
     }
 
     /// Whether it has reported to this controller of late.
@@ -179,6 +187,25 @@ impl Membership {
             silence > if self.has_lease(*id) { limit } else { SILENCE }
         };
         fates.filter(|(_, fate)| *fate == Fate::Live).map(|(id, _)| id).filter(silent).collect()
+    }
+
+    /// Silent sensors whose leases need not be waited for, as after a restart of everything: a fresh
+    /// one has the same name, or they answer neither this controller nor a balancer.
+    pub fn evidently_dead(&self, has_silent_link: impl Fn(u64) -> bool) -> Vec<u64> {
+        let is_fresh = |sensor: &Sensor| {
+            self.is_heard(sensor.incarnation, self.latest)
+                && self.live_sensor(sensor.incarnation).is_some_and(|report| report.epoch == 0)
+        };
+        let is_dead = |(id, record): &(&u64, &SensorRecord)| {
+            let heard = self.heard.get(id).copied();
+            let is_heir = |sensor: &Sensor| sensor.name == record.name && is_fresh(sensor);
+            record.fate() == Fate::Live
+                && record.report().epoch > 0
+                && self.in_touch_for(heard.unwrap_or_default()) > SILENCE
+                && (self.registered_sensors.iter().any(is_heir)
+                    || (heard.is_none() && has_silent_link(**id)))
+        };
+        self.sensors.iter().filter(is_dead).map(|(id, _)| *id).collect()
     }
 
     /// Whether some live node has not been heard since the controller got in touch.

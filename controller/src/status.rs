@@ -47,6 +47,8 @@ pub struct Status {
     /// What would relieve a saturated cluster.
     pub advice: Option<String>,
     pub warnings: Vec<String>,
+    /// What keeps traffic from being inspected just now. While there is any, `/health` fails.
+    pub faults: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -58,6 +60,8 @@ pub struct Plan {
     pub groups: u32,
     pub shards: u32,
     pub rule_set: String,
+    /// A hash of the settings that can change a result. None while each sensor uses its own.
+    pub settings: Option<String>,
     pub reason: String,
 }
 
@@ -89,7 +93,13 @@ pub enum State {
 #[serde(default)]
 pub struct Sensor {
     pub name: String,
+    /// Differs at each start.
+    pub id: String,
+    /// Of weir. Empty once it is gone.
+    pub version: String,
     pub state: State,
+    /// It has left because its link failed.
+    pub unreachable: bool,
     pub group: Option<u32>,
     pub shard: Option<u32>,
     pub buckets: u64,
@@ -123,6 +133,7 @@ pub struct Sensor {
 #[serde(default)]
 pub struct Balancer {
     pub name: String,
+    pub version: String,
     pub state: State,
     pub epoch: u64,
     pub holding: bool,
@@ -205,4 +216,9 @@ pub struct Flow {
 /// How the status names a rule set.
 pub fn rule_set_name(tag: u64) -> String {
     format!("{tag:016x}")
+}
+
+/// How the status names an incarnation.
+pub fn node_id(incarnation: u64) -> String {
+    format!("{incarnation:016x}")
 }

@@ -30,6 +30,24 @@ static NOBODY: Layout = Layout {
     rule_shards: Vec::new(),
 };
 
+impl Sensor {
+    /// A registration as plans list it, without its bulk.
+    pub fn entry(&self) -> Self {
+        let Self { name, link, handoff, public_key, metrics, version, formats, .. } = self;
+        Self {
+            name: name.clone(),
+            link: link.clone(),
+            handoff: handoff.clone(),
+            public_key: public_key.clone(),
+            metrics: metrics.clone(),
+            version: version.clone(),
+            formats: formats.clone(),
+            settings: None,
+            ..*self
+        }
+    }
+}
+
 impl Layout {
     pub fn member(&self, incarnation: u64) -> Option<&Sensor> {
         self.members.iter().find(|member| member.incarnation == incarnation)

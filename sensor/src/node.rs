@@ -57,6 +57,7 @@ pub struct Setup {
 }
 
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant)] // few are made, and each is handled at once
 pub enum Output {
     Controller(Box<ToController>),
     Sensor(Sensor, ToSensor),
@@ -192,6 +193,13 @@ impl Node {
             && !self.outbox.is_backed_up()
     }
 
+    /// What its answers tell the balancers.
+    pub fn time(&mut self) -> link::SensorTime {
+        let planned = self.plans.all().map(|plan| Time(plan.time)).max().unwrap_or_default();
+        let estimate = self.intake.estimate_time(self.now);
+        link::SensorTime { floor: self.share.swept.max(planned), estimate }
+    }
+
     /// Whether buckets are on their way, so that polling more often gets them there sooner.
     pub fn is_handing_over(&self) -> bool {
         !self.outgoing.is_empty() || !self.share.incoming.is_empty()
@@ -203,6 +211,10 @@ impl Node {
     }
 
     pub fn orders(&mut self, orders: Arc<Orders>) {
+        let known = self.orders.excluded.get(&self.me);
+        if let Some(why) = orders.excluded.get(&self.me).filter(|why| Some(*why) != known) {
+            tracing::error!("{why}");
+        }
         self.orders = orders;
         if self.departure == Departure::Staying && self.orders.draining.contains(&self.me) {
             self.departure = Departure::Drained;

@@ -171,6 +171,7 @@ impl Session {
     fn receive(&mut self, node: &mut Node, wait: Duration) -> Result<(), ServiceError> {
         let plans = node.plans().flat_map(peers).map(|peer| peer.id);
         let full: Vec<_> = plans.filter(|&balancer| !node.has_room(balancer)).collect();
+        self.inlet.set_time(node.time());
         self.usage.occupied += self.inlet.receive(
             wait,
             |balancer| !full.contains(&balancer),

@@ -120,6 +120,7 @@ impl Sensor {
     }
 
     fn grant(&mut self, network: &mut Network) {
+        self.receiver.set_time(self.node.time());
         let send = |slot, credit: &[u8]| {
             network.send(self.id, self.balancers[&slot], Message::Link(credit.to_vec()))
         };

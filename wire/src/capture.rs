@@ -10,9 +10,10 @@ mod pipe;
 mod reader;
 mod sieve;
 mod sorter;
+mod timed;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytesize::ByteSize;
 
@@ -20,6 +21,7 @@ pub use error::{Cause, Error};
 pub use reader::Reader;
 pub use sieve::Sieve;
 
+use crate::clock::{Corrections, Reading, SteadyClock};
 use crate::{Frame, Time};
 use files::Files;
 use live::Live;
@@ -61,6 +63,7 @@ impl Default for Config {
 
 #[derive(Debug)]
 pub enum Next<'a> {
+    /// With its time, which differs from its stamp once a clock has jumped.
     Frame(Frame<'a>),
     /// No frame just now, and none earlier than this is to be expected. An interface or a pipe
     /// says so after 100 ms of silence; any source may after a long run of frames that it dropped or held.
@@ -81,7 +84,14 @@ pub struct Counters {
 
 enum Origin {
     Files(Files),
-    Live(Live),
+    Live(Live, Box<HostClock>),
+}
+
+struct HostClock {
+    start: Instant,
+    steady: SteadyClock,
+    /// Of the current frame.
+    time: Time,
 }
 
 /// What an origin's `advance` found. The frame is borrowed apart, so that loops can go on.
@@ -96,15 +106,27 @@ impl Origin {
     fn advance(&mut self) -> Result<Step, Error> {
         match self {
             Self::Files(files) => Ok(files.advance()),
-            Self::Live(live) => live.advance(),
+            Self::Live(live, clock) => {
+                let HostClock { start, steady, time } = &mut **clock;
+                let read = || Reading::since(*start);
+                Ok(match live.advance()? {
+                    Step::Frame => {
+                        *time = steady.time(live.frame().time, read);
+                        Step::Frame
+                    }
+                    Step::Idle(stamp) => Step::Idle(steady.idle(stamp, read)),
+                    Step::End => Step::End,
+                })
+            }
         }
     }
 
+    /// With its stamp, and then its time.
     #[inline]
-    fn frame(&self) -> Frame<'_> {
+    fn frame(&self) -> (Frame<'_>, Time) {
         match self {
             Self::Files(files) => files.frame(),
-            Self::Live(live) => live.frame(),
+            Self::Live(live, clock) => (live.frame(), clock.time),
         }
     }
 }
@@ -120,22 +142,25 @@ pub struct Source {
 impl Source {
     /// Each path is a capture, a folder of them, or `-` for standard input.
     pub fn files(paths: &[PathBuf], config: &Config) -> Result<Self, Error> {
-        let files = Files::open(paths)?;
+        let files = Files::open(paths, config.sort_window)?;
         let mut sieve = Sieve::new(config);
         sieve.check(files.first_link())?;
         Ok(Self::new(Origin::Files(files), config.sort_window, sieve))
     }
 
     pub fn interfaces(names: &[String], config: &Config) -> Result<Self, Error> {
+        let start = Instant::now();
+        let clock =
+            HostClock { start, steady: SteadyClock::new(Reading::since(start)), time: Time::ZERO };
         let live = Live::open(names, config)?;
         let least = if names.len() > 1 { live::LATENCY } else { Duration::ZERO };
         let sieve = Sieve::new(&Config { filter: None, ..config.clone() });
-        Ok(Self::new(Origin::Live(live), config.sort_window.max(least), sieve))
+        Ok(Self::new(Origin::Live(live, Box::new(clock)), config.sort_window.max(least), sieve))
     }
 
     /// Makes interfaces say at once that they are idle, for a caller with other work to do.
     pub fn without_waiting(mut self) -> Self {
-        if let Origin::Live(live) = &mut self.origin {
+        if let Origin::Live(live, _) = &mut self.origin {
             live.waits = false;
         }
         self
@@ -158,20 +183,34 @@ impl Source {
                 Step::Idle(time) => return Ok(Next::Idle(time)),
                 Step::End => return Ok(Next::End),
             }
-            let frame = current(&self.origin, &self.sorter);
-            passed = frame.time;
-            if self.sieve.admit(&frame)? {
+            let (frame, time) = current(&self.origin, &self.sorter);
+            passed = time;
+            if self.sieve.admit(&Frame { time, ..frame })? {
                 return Ok(Next::Frame(self.frame()));
             }
         }
         // Time in a file moves only with the frames that are passed on.
-        Ok(Next::Idle(if matches!(self.origin, Origin::Live(_)) { passed } else { Time::ZERO }))
+        Ok(Next::Idle(if matches!(self.origin, Origin::Live(..)) { passed } else { Time::ZERO }))
     }
 
     /// The frame that [`Source::read`] has just returned.
     #[inline]
     pub fn frame(&self) -> Frame<'_> {
-        current(&self.origin, &self.sorter)
+        let (frame, time) = current(&self.origin, &self.sorter);
+        Frame { time, ..frame }
+    }
+
+    /// What the capture says that frame's time is.
+    #[inline]
+    pub fn stamp(&self) -> Time {
+        current(&self.origin, &self.sorter).0.time
+    }
+
+    pub fn corrections(&self) -> Corrections {
+        match &self.origin {
+            Origin::Files(files) => files.corrections(),
+            Origin::Live(_, clock) => clock.steady.corrections(),
+        }
     }
 
     #[inline]
@@ -198,7 +237,7 @@ impl Source {
     pub fn stop(&mut self) {
         match &mut self.origin {
             Origin::Files(files) => files.stop(),
-            Origin::Live(live) => live.stop(),
+            Origin::Live(live, _) => live.stop(),
         }
     }
 
@@ -206,7 +245,7 @@ impl Source {
     pub fn counters(&mut self) -> Counters {
         let missed = match &mut self.origin {
             Origin::Files(_) => 0,
-            Origin::Live(live) => live.missed(),
+            Origin::Live(live, _) => live.missed(),
         };
         Counters { received: self.received, missed, ..self.sieve.counters() }
     }
@@ -221,7 +260,7 @@ impl Source {
     pub fn progress(&self) -> Option<(u64, u64)> {
         match &self.origin {
             Origin::Files(files) => files.progress(),
-            Origin::Live(_) => None,
+            Origin::Live(..) => None,
         }
     }
 
@@ -229,12 +268,12 @@ impl Source {
     pub fn damage(&self) -> &[Error] {
         match &self.origin {
             Origin::Files(files) => files.damage(),
-            Origin::Live(_) => &[],
+            Origin::Live(..) => &[],
         }
     }
 }
 
 #[inline]
-fn current<'a>(origin: &'a Origin, sorter: &'a Option<Sorter>) -> Frame<'a> {
+fn current<'a>(origin: &'a Origin, sorter: &'a Option<Sorter>) -> (Frame<'a>, Time) {
     sorter.as_ref().map_or_else(|| origin.frame(), Sorter::frame)
 }

@@ -3,6 +3,7 @@
 pub mod build;
 pub mod capture;
 mod checksum;
+pub mod clock;
 mod decode;
 mod direction;
 mod frame;
@@ -13,6 +14,7 @@ mod time;
 pub mod udp;
 
 pub use capture::Config;
+pub use clock::Skew;
 pub use decode::{
     Fragment, Icmp, Ip, MAX_TUNNEL_DEPTH, Malformed, Packet, Quoted, Sctp, Tcp, Transport, Tunnel,
     Udp, Vlans, defragmented_header, port, protocol,

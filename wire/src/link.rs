@@ -4,6 +4,6 @@ mod format;
 mod receiver;
 mod sender;
 
-pub use format::{Ends, MIN_FRAME, Refusal};
+pub use format::{Ends, MIN_FRAME, REVISION, Refusal, SensorTime};
 pub use receiver::{Event, Receiver, ReceiverCounters};
 pub use sender::Sender;

@@ -4,7 +4,7 @@ mod fragments;
 mod hash;
 mod run;
 
-use crate::{Frame, LinkType, Packet, Time, protocol};
+use crate::{Frame, LinkType, Packet, Skew, Time, protocol};
 use fragments::Datagrams;
 use hash::BucketHash;
 pub use run::{Piece, Run};
@@ -168,9 +168,20 @@ impl Placer {
         self.order.now
     }
 
+    /// What lies between a frame's stamp and the time that it would be emitted with.
+    #[inline(always)]
+    pub fn skew(&self, time: Time, stamp: Time) -> Skew {
+        Skew::between(time.max(self.order.now), stamp)
+    }
+
     /// How many frames have been emitted.
     pub fn placed(&self) -> u64 {
         self.order.emitted
+    }
+
+    /// How many fragments wait for their first.
+    pub fn held(&self) -> u64 {
+        self.order.arrived - self.order.emitted
     }
 
     pub fn counters(&self) -> PlacerCounters {

@@ -3,7 +3,7 @@
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
 
-/// Nanoseconds since 1970, as the capture gave them. The only time that detection knows.
+/// Nanoseconds since 1970, by the packets. The only time that detection knows.
 #[derive(
     Clone,
     Copy,
@@ -49,6 +49,20 @@ impl Time {
     /// Zero if `earlier` is in fact later.
     pub const fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
+    }
+
+    #[inline(always)]
+    pub const fn shifted(self, nanos: i64) -> Self {
+        Self(self.0.saturating_add_signed(nanos))
+    }
+
+    /// By how much `other` must be shifted to give this.
+    pub fn offset_from(self, other: Self) -> i64 {
+        self.0.checked_signed_diff(other.0).unwrap_or(if self > other {
+            i64::MAX
+        } else {
+            i64::MIN
+        })
     }
 }
 

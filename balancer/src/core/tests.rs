@@ -211,6 +211,56 @@ fn a_stalled_link_is_bounded_and_its_sensor_learns_what_it_lost() {
 }
 
 #[test]
+fn heartbeats_do_not_fill_a_stalled_link() {
+    let mut rig = Rig::new(false, &orders(1, None, layout(1, 1, 1)));
+    for millis in (0..40_000).step_by(10) {
+        rig.push(1);
+        rig.core.tick(Duration::from_millis(millis));
+    }
+    rig.finish();
+    assert_eq!(rig.packets(0).len(), 4000);
+}
+
+#[test]
+fn a_proposals_links_are_probed_and_only_an_answer_to_that_counts() {
+    let active = orders(1, None, layout(1, 1, 1));
+    let propose = |epoch| {
+        let proposed = orders(epoch, Some(layout(1, 1, 1)), layout(2, 1, 2)).active;
+        Orders { proposed, ..active.clone() }
+    };
+    let mut rig = Rig::new(false, &active);
+    let silent = |rig: &Rig| {
+        let report = rig.core.report();
+        (report.probing, report.silent_links.iter().map(|link| link.sensor).collect::<Vec<_>>())
+    };
+    for epoch in [2, 3] {
+        rig.carry(true);
+        rig.follow(&propose(epoch));
+        assert_eq!(silent(&rig), (Some(epoch), vec![2]));
+        rig.push(10);
+        rig.core.tick(Duration::from_secs(epoch));
+        rig.carry(true);
+        assert_eq!(silent(&rig), (Some(epoch), vec![]));
+    }
+    assert!(
+        rig.heard[1].iter().all(|heard| matches!(heard, Heard::Beat { epoch: 0, time: 0, .. }))
+    );
+}
+
+#[test]
+fn links_outlast_a_change_of_placement() {
+    let mut rig = Rig::new(false, &orders(1, None, layout(1, 1, 1)));
+    rig.push(10);
+    let mut next = orders(2, Some(layout(1, 1, 1)), layout(1, 1, 1));
+    next.active.as_mut().unwrap().set_placement(weir_proto::Placement::Flow);
+    rig.carry(true);
+    rig.follow(&next);
+    rig.push(10);
+    rig.finish();
+    assert_eq!(rig.packets(0).len(), 20);
+}
+
+#[test]
 fn one_buckets_count_has_no_small_limit() {
     let mut rig = Rig::new(false, &Orders { gone: vec![1], ..orders(1, None, layout(1, 1, 1)) });
     (0..140_000).for_each(|_| rig.core.push(Frame::ethernet(Time::ZERO, &[])));

@@ -4,7 +4,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use weir_port::Tap;
 use weir_wire::capture::{Counters, Sieve};
-use weir_wire::{Frame, LinkType, Time};
+use weir_wire::clock::{Corrections, Reading, SteadyClock};
+use weir_wire::{Frame, LinkType};
 
 use super::{Input, discard_sifted};
 use crate::Error;
@@ -17,13 +18,17 @@ pub(crate) struct Devices {
     tap: Tap,
     sieve: Sieve,
     told: Counters,
+    started: Instant,
+    clock: SteadyClock,
 }
 
 impl Devices {
     pub fn new(tap: Tap, capture: &weir_wire::Config) -> Result<Self, Error> {
         let mut sieve = Sieve::new(capture);
         sieve.check(LinkType::ETHERNET)?;
-        Ok(Self { tap, sieve, told: Counters::default() })
+        let started = Instant::now();
+        let clock = SteadyClock::new(Reading::since(started));
+        Ok(Self { tap, sieve, told: Counters::default(), started, clock })
     }
 }
 
@@ -31,17 +36,18 @@ impl Input for Devices {
     const LONGEST_NAP: Duration = Duration::from_millis(1);
 
     fn feed(&mut self, output: &mut impl Output, _: Instant) -> Result<bool, Error> {
-        let time = Time::from(SystemTime::now());
+        let stamp = SystemTime::now().into();
+        let time = self.clock.idle(stamp, || Reading::since(self.started));
         output.advance(time);
         let mut take = |frames: &[&[u8]]| {
             if self.sieve.admits_all() {
-                return output.push_burst(time, frames);
+                return output.push_burst(time, stamp, frames);
             }
             let frames = frames.iter().map(|data| Frame::ethernet(time, data));
             // The filter has been compiled for Ethernet, so it cannot fail.
             frames
                 .filter(|frame| self.sieve.admit(frame).unwrap_or(true))
-                .for_each(|frame| output.push(frame));
+                .for_each(|frame| output.push(frame, stamp));
         };
         let bursts = (0..BURSTS).take_while(|_| self.tap.receive(&mut take) > 0).count();
         discard_sifted(output, self.sieve.counters(), &mut self.told);
@@ -50,5 +56,9 @@ impl Input for Devices {
 
     fn missed(&mut self) -> u64 {
         self.tap.missed()
+    }
+
+    fn corrections(&self) -> Corrections {
+        self.clock.corrections()
     }
 }

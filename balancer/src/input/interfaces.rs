@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use weir_wire::capture::{Counters, Next, Source};
+use weir_wire::clock::Corrections;
 
 use super::{Input, discard_sifted};
 use crate::Error;
@@ -32,7 +33,7 @@ impl Input for Interfaces {
         let mut frames = 0;
         while frames < BURST {
             match self.source.read()? {
-                Next::Frame(frame) => output.push(frame),
+                Next::Frame(_) => output.push(self.source.frame(), self.source.stamp()),
                 Next::Idle(time) => {
                     output.advance(time);
                     break;
@@ -47,5 +48,9 @@ impl Input for Interfaces {
 
     fn missed(&mut self) -> u64 {
         self.source.counters().missed
+    }
+
+    fn corrections(&self) -> Corrections {
+        self.source.corrections()
     }
 }

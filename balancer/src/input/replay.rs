@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use weir_wire::capture::{Counters, Next, Source};
+use weir_wire::clock::Corrections;
 use weir_wire::{Frame, Time};
 
 use super::{Input, discard_sifted};
@@ -31,6 +32,8 @@ pub(crate) struct Replay {
     first: Option<Time>,
     latest: Time,
     shift: Duration,
+    /// In the rounds that have ended.
+    corrections: Corrections,
 }
 
 impl Replay {
@@ -45,6 +48,7 @@ impl Replay {
             first: None,
             latest: Time::ZERO,
             shift: Duration::ZERO,
+            corrections: Corrections::default(),
         })
     }
 
@@ -56,12 +60,13 @@ impl Replay {
         while frames < allowed && bytes < BURST_BYTES && !output.is_holding() {
             let next = source.read()?;
             let (is_idle, has_ended) = (matches!(next, Next::Idle(_)), matches!(next, Next::End));
-            if let Next::Frame(frame) = next {
+            if let Next::Frame(_) = next {
+                let frame = source.frame();
                 let time = frame.time + self.shift;
                 self.first.get_or_insert(time);
                 self.latest = self.latest.max(time);
                 bytes += frame.data.len();
-                output.push(Frame { time, ..frame });
+                output.push(Frame { time, ..frame }, source.stamp() + self.shift);
             }
             if sifts {
                 discard_sifted(output, source.sifted(), &mut self.told);
@@ -78,6 +83,7 @@ impl Replay {
     }
 
     fn end_round(&mut self, output: &mut impl Output) -> Result<(), Error> {
+        self.corrections = self.corrections();
         let damage = self.source.take().map(|source| {
             source.damage().iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
         });
@@ -121,6 +127,10 @@ impl Input for Replay {
 
     fn missed(&mut self) -> u64 {
         0
+    }
+
+    fn corrections(&self) -> Corrections {
+        self.corrections + self.source.as_ref().map(Source::corrections).unwrap_or_default()
     }
 }
 

@@ -129,7 +129,7 @@ impl Output for Fixed {
     }
 
     #[inline]
-    fn push(&mut self, frame: Frame<'_>) {
+    fn push(&mut self, frame: Frame<'_>, _: Time) {
         self.received += 1;
         self.bytes += frame.data.len() as u64;
         self.placer.place(frame, |packet| self.spreader.forward(packet));

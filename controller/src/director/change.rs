@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use weir_proto::{BalancerSlot, Fate, Plan, Rejection, Sensor, SensorReport};
+use weir_proto::{BalancerSlot, Fate, Layout, Plan, Rejection, Sensor, SensorReport, VERSION};
 
 use super::Director;
 use crate::accounts;
@@ -30,7 +30,18 @@ impl Director {
                 self.reject(&sensor, "it passed controller.prepare_timeout".into(), now);
             }
             (None, Some(_)) => {}
-            (None, None) => self.activate(now),
+            (None, None) => self.advance_prepared(now),
+        }
+    }
+
+    fn advance_prepared(&mut self, now: Duration) {
+        let plan = self.orders.proposed.as_ref().filter(|_| self.prepared_at.is_none());
+        if let Some((sensor, cause)) = plan.and_then(|plan| self.lacking(plan)) {
+            return self.reject(&sensor, cause, now);
+        }
+        let waited = self.nodes.in_touch_for(*self.prepared_at.get_or_insert(now));
+        if self.try_links(waited, now) {
+            self.activate(now);
         }
     }
 
@@ -63,7 +74,7 @@ impl Director {
         plan.balancers.iter().filter(|slot| !self.orders.gone_balancers.contains(&slot.id))
     }
 
-    fn withdraw(&mut self) -> Option<Plan> {
+    pub(super) fn withdraw(&mut self) -> Option<Plan> {
         self.changed = true;
         let plan = self.orders.proposed.take()?;
         tracing::info!("plan {} is withdrawn", plan.epoch);
@@ -80,7 +91,8 @@ impl Director {
                 self.ledger.rule_set = before.rule_set;
             }
         } else if before.member(sensor.incarnation).is_none() || self.is_urgent() {
-            self.benched.insert(sensor.incarnation, now + BACK_OFF);
+            let why = format!("sensor {} is kept out of the plan: {cause}", sensor.name);
+            self.exclude(sensor.incarnation, why, now + BACK_OFF);
         } else {
             self.ledger.policy.clone_from(&self.ledger.applied_policy);
             self.quiet_until = now + BACK_OFF;
@@ -100,6 +112,13 @@ impl Director {
             plan.reason
         );
         self.ledger.rejection.take_if(|rejection| rejection.rule_set == layout.rule_set);
+        self.retry_configuration(&plan);
+        let balancers =
+            plan.balancers.iter().filter_map(|slot| self.nodes.live_balancer(&slot.name));
+        let members = layout.members.iter().map(|member| member.incarnation);
+        for id in members.chain(balancers.map(|report| report.incarnation)) {
+            self.orders.excluded.remove(&id);
+        }
         self.ledger.buckets_moved += plan.moved() as u64;
         self.ledger.applied_policy.clone_from(&self.ledger.proposed_policy);
         if self.orders.active.as_ref().is_some_and(|old| old.placement != plan.placement) {
@@ -110,6 +129,17 @@ impl Director {
         let slots: Vec<u32> = old.chain(&plan.balancers).map(|slot| slot.id).collect();
         self.orders.gone_balancers.retain(|slot| slots.contains(slot));
         (self.orders.active, self.step_began, self.changed) = (Some(plan), now, true);
+    }
+
+    /// An upgraded controller loads rules that older sensors refuse. They apply once those are gone.
+    fn retry_configuration(&mut self, plan: &Plan) {
+        let has_others = |layout: &Layout| layout.members.iter().any(|one| one.version != VERSION);
+        if let Some(tag) = self.rejected_configuration()
+            && has_others(plan.before())
+            && !has_others(plan.now())
+        {
+            (self.ledger.rule_set, self.ledger.rejection) = (tag, None);
+        }
     }
 
     pub(super) fn advance_switch(&mut self, now: Duration) {
@@ -124,6 +154,9 @@ impl Director {
             return;
         }
         accounts::close(&mut self.books, plan, &self.nodes);
+        if let Some(skipped) = self.skipping(plan).map(|(_, count)| count).max() {
+            accounts::count_up(&mut self.books.verdicts, "rules_skipped", skipped.into());
+        }
         let leavers = self.sources().skip_while(|s| plan.now().member(s.incarnation).is_some());
         for leaver in leavers.map(|sensor| sensor.incarnation).collect::<Vec<_>>() {
             self.dismiss(leaver, Fate::Left);
@@ -142,8 +175,13 @@ impl Director {
             sensors = self.unsettled(plan).map(id).collect();
         }
         tracing::error!("plan {} has passed controller.settle_timeout", plan.epoch);
-        if slots.is_empty() {
-            sensors.into_iter().for_each(|sensor| self.dismiss(sensor, Fate::Died));
+        for sensor in sensors.into_iter().filter(|_| slots.is_empty()) {
+            match self.nodes.live_sensor(sensor) {
+                Some(report) if !report.silent_balancers.is_empty() => {
+                    self.dismiss_unreachable(sensor)
+                }
+                _ => self.dismiss(sensor, Fate::Died),
+            }
         }
         for slot in slots {
             accounts::count_up(&mut self.books.verdicts, super::BALANCERS_DIED, 1);

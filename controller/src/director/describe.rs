@@ -7,12 +7,14 @@ use std::time::Duration;
 use weir_proto::{BalancerRecord, Fate, HeavyFlow, Plan, SensorRecord};
 
 use super::Director;
+use super::versions::version_name;
 use crate::Policy;
 use crate::accounts::{self, Counts};
 use crate::membership::Reported;
-use crate::status::{self, State, Status, rule_set_name};
+use crate::status::{self, State, Status, node_id, rule_set_name};
 
 const HEAVIEST_FLOWS: usize = 8;
+const MOST_FAULTS: usize = 20;
 
 impl Director {
     /// All but what the collector knows.
@@ -70,6 +72,7 @@ impl Director {
             heaviest_flows: self.heaviest_flows(),
             advice: self.advice.clone(),
             warnings: self.warnings(now),
+            faults: self.faults(now),
             collector: status::Collector {
                 degraded: self.books.verdicts.clone(),
                 ..status::Collector::default()
@@ -98,7 +101,10 @@ impl Director {
         let switching = self.orders.active.iter().filter(|_| self.is_switching());
         let sensors = (self.orders.proposed.iter().flat_map(|plan| self.unprepared(plan)))
             .chain(switching.clone().flat_map(|plan| self.unsettled(plan)));
-        let balancers = switching.flat_map(|plan| self.uncut(plan)).map(|slot| &slot.name);
+        let probing = self.orders.proposed.iter().filter(|_| self.prepared_at.is_some());
+        let balancers = (switching.flat_map(|plan| self.uncut(plan)))
+            .chain(probing.flat_map(|plan| self.unlinked(plan)))
+            .map(|slot| &slot.name);
         balancers.chain(sensors.map(|sensor| &sensor.name)).cloned().collect()
     }
 
@@ -107,7 +113,7 @@ impl Director {
         let layout = self.orders.active.as_ref().map(Plan::now);
         let member = layout.and_then(|layout| layout.member(id));
         let seat = layout.and_then(|layout| layout.seat(id));
-        let registered = self.nodes.registered_sensors.iter().find(|s| s.incarnation == id);
+        let registered = self.nodes.registration(id);
         let threads = member.or(registered).map_or(0, |sensor| sensor.threads);
         let state = match record.fate() {
             Fate::Left => State::Left,
@@ -125,7 +131,10 @@ impl Director {
         report.tallies.iter().for_each(|tally| accounts::add(&mut dropped, &tally.dropped));
         status::Sensor {
             name: record.name.clone(),
+            id: node_id(id),
+            version: registered.or(member).map_or("", |one| version_name(&one.version)).into(),
             state,
+            unreachable: record.unreachable,
             group: seat.map(|seat| seat.group),
             shard: seat.map(|seat| seat.shard),
             buckets: table.iter().filter(|g| seat.is_some_and(|seat| seat.group == **g)).count()
@@ -161,8 +170,11 @@ impl Director {
             Fate::Live if report.epoch > 0 => State::Active,
             Fate::Live => State::Joining,
         };
+        let mut registered = self.nodes.registered_balancers.iter();
+        let registered = registered.find(|one| one.incarnation == report.incarnation);
         status::Balancer {
             name: record.name.clone(),
+            version: registered.map_or("", |one| version_name(&one.version)).into(),
             state,
             epoch: report.epoch,
             holding: report.holding,
@@ -206,8 +218,19 @@ impl Director {
         flows
     }
 
+    fn faults(&self, now: Duration) -> Vec<String> {
+        let live = self.nodes.balancers.values().filter(|record| record.fate() == Fate::Live);
+        let inputs = live.flat_map(|record| {
+            record.report().faults.iter().map(|fault| format!("balancer {}: {fault}", record.name))
+        });
+        let faults =
+            inputs.chain(self.link_faults(now)).chain(self.orders.excluded.values().cloned());
+        let mut told = BTreeSet::new();
+        faults.filter(|fault| told.insert(fault.clone())).take(MOST_FAULTS).collect()
+    }
+
     fn warnings(&self, now: Duration) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings = self.version_warnings();
         if self.ledger.rule_set == 0 {
             warnings.push("there are no rules; set rules.files, or run `weir rules push`".into());
         }
@@ -230,7 +253,8 @@ impl Director {
         }
         // Sensors word one trouble alike but for their own figures, and one of them is enough.
         let mut kinds = BTreeSet::new();
-        let reports = self.nodes.sensors.values().flat_map(|record| &record.report().warnings);
+        let reports = (self.nodes.sensors.values().flat_map(|record| &record.report().warnings))
+            .chain(self.nodes.balancers.values().flat_map(|record| &record.report().warnings));
         let kind = |text: &str| text.chars().filter(|c| c.is_alphabetic()).collect::<String>();
         warnings.extend(reports.filter(|warning| kinds.insert(kind(warning))).cloned());
         warnings
@@ -245,6 +269,7 @@ fn describe_plan(plan: &Plan) -> status::Plan {
         groups: layout.groups,
         shards: layout.shards,
         rule_set: rule_set_name(layout.rule_set),
+        settings: plan.settings.as_ref().map(|settings| format!("{:016x}", settings.tag)),
         reason: plan.reason.clone(),
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use weir_proto::{BalancerSlot, Layout, Plan, Sensor};
+use weir_proto::{BalancerSlot, Layout, Plan, Sensor, Settings};
 
-use super::Director;
+use super::{Director, settings};
 use crate::Policy;
+use crate::membership::Reported;
 use crate::planner::{self, Verdict};
 use crate::status::rule_set_name;
 
@@ -15,6 +16,7 @@ pub(super) struct Wish {
     sensors: Vec<Sensor>,
     shape: (u32, u32),
     rule_set: u64,
+    settings: Option<Settings>,
     /// New ones have the id 0.
     balancers: Vec<BalancerSlot>,
     pub reasons: Vec<String>,
@@ -44,6 +46,7 @@ impl Director {
             tracing::debug!("plan {} is proposed: {}", plan.epoch, plan.reason);
             self.ledger.proposed_policy.clone_from(&self.ledger.policy);
             (self.orders.proposed, self.verdict) = (Some(plan), None);
+            (self.prepared_at, self.lost_queue) = (None, None);
             (self.step_began, self.changed) = (now, true);
         }
     }
@@ -73,6 +76,15 @@ impl Director {
         if layout.groups > 0 && active.placement() != self.placement {
             reasons.push("the placement changed".into());
         }
+        let settings = self.wanted_settings(active, &sensors);
+        if layout.groups > 0 && settings != active.settings {
+            reasons.push(settings_change(active.settings.as_ref(), settings.as_ref()));
+        }
+        if let Some(name) =
+            self.lost_queue.as_ref().filter(|_| reasons.is_empty() && layout.groups > 0)
+        {
+            reasons.push(format!("balancer {name} ended with packets in its queues"));
+        }
         let auto_shards = match &self.verdict {
             Some(Verdict::Reshape(shards, _)) => *shards,
             _ => layout.shards,
@@ -91,7 +103,21 @@ impl Director {
                 reasons.push(format!("the policy is {policy}"));
             }
         }
-        Wish { sensors, shape, rule_set, balancers, reasons }
+        Wish { sensors, shape, rule_set, settings, balancers, reasons }
+    }
+
+    /// Like rules, new settings make sensors compile, so that an urgent plan does without them.
+    fn wanted_settings(&self, active: &Plan, sensors: &[Sensor]) -> Option<Settings> {
+        let own = self.config.settings.as_ref()?;
+        if !sensors.iter().all(|sensor| sensor.formats.contains_key("settings")) {
+            return None;
+        }
+        if sensors.is_empty() || (self.is_urgent() && active.settings.is_some()) {
+            return active.settings.clone();
+        }
+        let registered = sensors.iter().filter_map(|one| self.nodes.registration(one.incarnation));
+        let announced = registered.filter_map(|sensor| sensor.settings.as_ref());
+        Some(settings::agree(own, announced, active.settings.as_ref()))
     }
 
     fn wanted_sensors(
@@ -100,11 +126,12 @@ impl Director {
         now: Duration,
         reasons: &mut Vec<String>,
     ) -> Vec<Sensor> {
+        let is_urgent = self.is_urgent();
         let usable = |sensor: &&Sensor| {
             let id = sensor.incarnation;
-            self.nodes.live_sensor(id).is_some()
-                && !self.is_leaving(id)
-                && !self.benched.contains_key(&id)
+            let has_failed = self.orders.excluded.contains_key(&id);
+            let waits = self.benched.contains_key(&id) || (is_urgent && has_failed);
+            self.nodes.live_sensor(id).is_some() && !self.is_leaving(id) && !waits
         };
         let (mut sensors, out): (Vec<_>, Vec<_>) = layout.members.iter().partition(usable);
         let (leaving, dead): (Vec<_>, Vec<_>) = out
@@ -126,7 +153,10 @@ impl Director {
             }
         }
         sensors.extend(joining);
-        sensors.into_iter().cloned().collect()
+        // An older controller's plan lacks what it did not understand of a registration.
+        let entry =
+            |sensor: &Sensor| self.nodes.registration(sensor.incarnation).unwrap_or(sensor).entry();
+        sensors.into_iter().map(entry).collect()
     }
 
     fn wanted_balancers(
@@ -153,6 +183,7 @@ impl Director {
                     reasons.push(format!("balancer {name} has a new address"));
                     slot.link = link;
                 }
+                None if self.benched.contains_key(&balancer.incarnation) => {}
                 None => {
                     reasons.push(format!("balancer {name} joined"));
                     slots.push(BalancerSlot { id: 0, name, link });
@@ -164,7 +195,7 @@ impl Director {
 
     /// None while there are no rules.
     fn draft(&mut self, wish: Wish) -> Option<Plan> {
-        let Wish { sensors, shape, rule_set, mut balancers, reasons } = wish;
+        let Wish { sensors, shape, rule_set, settings, mut balancers, reasons } = wish;
         let nothing = Plan { secret: self.secret.into(), ..Plan::default() };
         let active = self.orders.active.as_ref().unwrap_or(&nothing);
         let before = active.now();
@@ -198,6 +229,16 @@ impl Director {
             placement: self.placement.into(),
             secret: active.secret.clone(),
             reason: reasons.join("; "),
+            settings,
+            time: self.nodes.sensors.values().map(|record| record.report().time).max().unwrap_or(0),
         })
+    }
+}
+
+fn settings_change(old: Option<&Settings>, new: Option<&Settings>) -> String {
+    let changes = new.zip(old).into_iter().flat_map(|(new, old)| new.differences(old));
+    match changes.map(|(key, ..)| key).take(3).collect::<Vec<_>>() {
+        keys if keys.is_empty() => "the settings changed".into(),
+        keys => format!("new settings: {}", keys.join(", ")),
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use prometheus_client::registry::Registry;
-use weir_proto::{Balancer, Message, Sensor};
+use weir_proto::{Balancer, Message, Sensor, VERSION};
 
 use crate::etcd::{self, Access, Registration};
 use crate::keys::Keys;
@@ -91,16 +91,21 @@ impl Node {
         threads: u32,
         metrics: &Metrics,
     ) -> Result<Member, Error> {
+        self.join_as(Sensor { link, threads, ..Sensor::default() }, metrics)
+    }
+
+    /// Registers `sensor`, with this node's name, version and addresses filled in.
+    pub fn join_as(&self, sensor: Sensor, metrics: &Metrics) -> Result<Member, Error> {
         let sockets = self.sockets();
         let listener = self.listen(&sockets)?;
         let sensor = Sensor {
             name: self.name.clone(),
             incarnation: self.incarnation,
-            link,
             handoff: format!("tcp://{}", SocketAddr::new(self.address, listener.port)),
             public_key: sockets.public_key(),
-            threads,
             metrics: metrics.address().to_string(),
+            version: VERSION.into(),
+            ..sensor
         };
         let registration = self.registration(etcd::SENSORS, move || sensor.encode_to_vec());
         Member::start(self.access.clone(), registration, sockets, Some(listener))
@@ -109,7 +114,8 @@ impl Node {
     /// `link` tells sensors where its frames come from.
     pub fn join_as_balancer(&self, link: String, metrics: &Metrics) -> Result<Member, Error> {
         let (name, incarnation) = (self.name.clone(), self.incarnation);
-        let balancer = Balancer { name, incarnation, link, metrics: metrics.address().to_string() };
+        let (metrics, version) = (metrics.address().to_string(), VERSION.into());
+        let balancer = Balancer { name, incarnation, link, metrics, version };
         let registration = self.registration(etcd::BALANCERS, move || balancer.encode_to_vec());
         Member::start(self.access.clone(), registration, self.sockets(), None)
     }

@@ -19,6 +19,8 @@ pub struct Intake {
     /// How long one balancer may be silent while another is heard.
     patience: Duration,
     last_heard: Duration,
+    /// The latest time that any balancer has sent, and when that was noted.
+    lead: (Time, Duration),
 }
 
 /// What one balancer has sent.
@@ -72,6 +74,7 @@ impl Intake {
             expected: Vec::new(),
             patience,
             last_heard: Duration::ZERO,
+            lead: Default::default(),
         }
     }
 
@@ -149,6 +152,22 @@ impl Intake {
 
     fn awaited(&self) -> impl Iterator<Item = &Feed> {
         self.feeds.iter().filter(|feed| self.expected.contains(&feed.id) && !self.is_silent(feed))
+    }
+
+    /// The balancers of the plan in force that have not been heard for `limit`.
+    pub fn unheard(&self, now: Duration, limit: Duration) -> impl Iterator<Item = u16> {
+        let expected = self.feeds.iter().filter(|feed| self.expected.contains(&feed.id));
+        expected.filter(move |feed| now > feed.heard + limit).map(|feed| feed.id)
+    }
+
+    /// What the leading balancer's time would be by now, if its traffic is live. Zero if unknown.
+    pub fn estimate_time(&mut self, now: Duration) -> Time {
+        let latest = self.feeds.iter().map(|feed| feed.time).max().unwrap_or_default();
+        if latest > self.lead.0 {
+            self.lead = (latest, now);
+        }
+        let (time, noted) = self.lead;
+        if time == Time::ZERO { time } else { time + now.saturating_sub(noted) }
     }
 
     /// Delivers, with its epoch, each packet from before the cut that no balancer can still precede.

@@ -52,6 +52,12 @@ impl Plans {
         self.in_force.as_ref().and_then(|plan| plan.compiled.as_ref()).unwrap_or(&self.nothing)
     }
 
+    /// The rules of the latest plan that was ready.
+    pub fn prepared_rules(&self) -> &Compiled {
+        let prepared = self.coming.iter().find(|candidate| candidate.plan.epoch == self.prepared);
+        prepared.and_then(|candidate| candidate.compiled.as_ref()).unwrap_or(self.running())
+    }
+
     pub fn all(&self) -> impl Iterator<Item = &Plan> {
         self.in_force.iter().chain(&self.coming).map(|candidate| &*candidate.plan)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weir_proto::{Load, SensorReport, ToController, to_controller::Body};
+use weir_proto::{Load, SensorReport, SilentLink, ToController, to_controller::Body};
 
 use super::{Departure, Node, Output};
 use crate::config::Config;
@@ -104,10 +104,17 @@ impl Node {
 
     /// A sensor that waits for a plan or for the controller is healthy: restarting it would not help.
     pub(crate) fn health(&self) -> Result<(), String> {
-        match self.outbox.is_backed_up() {
-            true => Err("hits can be neither delivered nor spooled".into()),
-            false => Ok(()),
-        }
+        let slots = self.plans.in_force().into_iter().flat_map(|plan| &plan.balancers);
+        let silent = self.silent_balancers();
+        let mut links = slots.filter(|slot| silent.contains(&slot.id));
+        let link = links.next().map(|slot| format!("nothing comes from balancer {}", slot.name));
+        let hits = || "hits can be neither delivered nor spooled".to_owned();
+        let excluded = self.orders.excluded.get(&self.me).cloned();
+        self.outbox.is_backed_up().then(hits).or(link).or(excluded).map_or(Ok(()), Err)
+    }
+
+    fn silent_balancers(&self) -> Vec<u32> {
+        self.intake.unheard(self.now, SilentLink::FAULT).map(u32::from).collect()
     }
 
     pub fn status(&self) -> &Status {
@@ -170,6 +177,7 @@ impl Node {
         let warnings = warnings.chain(self.outbox.warnings().iter().cloned()).collect();
         let (Reporter { measured, .. }, running) = (&self.reporter, self.plans.running());
         let detector = &running.rules.detector;
+        let skips = self.plans.prepared_rules().rules.detector.skipped();
         let degraded = [
             ("handoff_lost", self.share.handoff_lost),
             ("late_packets", self.share.late_packets),
@@ -212,6 +220,11 @@ impl Node {
             load_level: self.reporter.levels.level() as u32,
             warnings,
             load: None,
+            logs: None,
+            prepared_skips: skips.len() as u32,
+            first_skip: skips.first().map(ToString::to_string).unwrap_or_default(),
+            silent_balancers: self.silent_balancers(),
+            time: self.share.swept.0,
             spool: self.outbox.spool_report(),
             cpu_nanos: self
                 .reporter

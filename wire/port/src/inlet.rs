@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
-use weir_wire::link::{Event, Receiver, ReceiverCounters, Refusal};
+use weir_wire::link::{Event, Receiver, ReceiverCounters, Refusal, SensorTime};
 use weir_wire::udp::Route;
 
 use crate::ethernet::{self, Ethernet};
@@ -96,6 +96,11 @@ impl Inlet {
                 "balancer {id} on {link:?} cannot reach this sensor on {own}; set link.kind"
             );
         }
+    }
+
+    /// See [`Receiver::set_time`].
+    pub fn set_time(&mut self, time: SensorTime) {
+        self.receiver.set_time(time);
     }
 
     /// Waits up to `timeout` for frames, delivers one burst, and returns the time that this work

@@ -8,15 +8,20 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use super::pipe::{self, is_stdin};
 use super::reader::{BUFFER, Reader};
+use super::timed::Timed;
 use super::{Cause, Error, Step};
+use crate::clock::Corrections;
 use crate::{Frame, LinkType, Malformed, Time};
 
 /// With more files open than this, each further one gets a small buffer and keeps no descriptor.
 const MANY: usize = 32;
 const SMALL_BUFFER: usize = 16 << 10;
+/// How far a file is read ahead to judge a jump of its stamps.
+const LOOKAHEAD: usize = 32 << 20;
 
 struct Entry {
     path: PathBuf,
@@ -27,7 +32,7 @@ struct Entry {
     pipe: Option<Box<Reader>>,
     /// A reader at the frame whose time is in the queue. Files are opened only when their first
     /// frame is due, since a folder can hold thousands.
-    reader: Option<Box<Reader>>,
+    reader: Option<Box<Timed>>,
 }
 
 #[derive(Default)]
@@ -35,15 +40,18 @@ pub(super) struct Files {
     entries: Vec<Entry>,
     /// The time of each entry's next frame, except for the current entry.
     queue: BinaryHeap<Reverse<(Time, usize)>>,
-    current: Option<(usize, Box<Reader>)>,
+    current: Option<(usize, Box<Timed>)>,
     open: usize,
     first_link: Option<LinkType>,
     damage: Vec<Error>,
+    sort_window: Duration,
+    /// Of the files that are closed.
+    corrections: Corrections,
 }
 
 impl Files {
-    pub fn open(paths: &[PathBuf]) -> Result<Self, Error> {
-        let mut files = Self::default();
+    pub fn open(paths: &[PathBuf], sort_window: Duration) -> Result<Self, Error> {
+        let mut files = Self { sort_window, ..Self::default() };
         for path in paths {
             let before = files.entries.len();
             if path.is_dir() {
@@ -141,7 +149,7 @@ impl Files {
         let (index, reader) = self.current.as_mut().map(|(index, reader)| (*index, reader))?;
         match reader.advance() {
             Ok(true) => {
-                let next = Reverse((reader.frame().time, index));
+                let next = Reverse((reader.time(), index));
                 if self.queue.peek().is_none_or(|other| next > *other) {
                     return Some(Step::Frame);
                 }
@@ -165,27 +173,46 @@ impl Files {
             return Some(Step::Frame);
         }
         self.open += 1;
-        match entry.pipe.take().map_or_else(|| entry.open_file(self.open <= MANY), Ok) {
-            Ok(reader) => self.current = Some((index, reader)),
+        let roomy = self.open <= MANY;
+        match entry.pipe.take().map_or_else(|| entry.open_file(roomy), Ok) {
+            Ok(reader) => {
+                let lookahead = if roomy { LOOKAHEAD } else { SMALL_BUFFER };
+                let timed = Timed::new(reader, self.sort_window, lookahead);
+                self.current = Some((index, Box::new(timed)));
+            }
             Err(cause) => self.close(index, Some(cause)),
         }
         None
     }
 
     fn close(&mut self, index: usize, cause: Option<Cause>) {
-        self.current = None;
+        self.put_away();
         self.open -= 1;
         self.damage.extend(cause.map(|cause| at(&self.entries[index].path, cause)));
     }
 
+    fn put_away(&mut self) {
+        if let Some((_, reader)) = self.current.take() {
+            self.corrections = self.corrections + reader.corrections();
+        }
+    }
+
+    /// With its stamp, and then its time.
     #[inline]
-    pub fn frame(&self) -> Frame<'_> {
-        self.current.as_ref().map_or(Frame::ethernet(Time::ZERO, &[]), |(_, reader)| reader.frame())
+    pub fn frame(&self) -> (Frame<'_>, Time) {
+        let none = (Frame::ethernet(Time::ZERO, &[]), Time::ZERO);
+        self.current.as_ref().map_or(none, |(_, reader)| (reader.frame(), reader.time()))
     }
 
     pub fn stop(&mut self) {
         self.queue.clear();
-        self.current = None;
+        self.put_away();
+    }
+
+    pub fn corrections(&self) -> Corrections {
+        let waiting = self.entries.iter().filter_map(|entry| entry.reader.as_ref());
+        let open = waiting.chain(self.current.iter().map(|(_, reader)| reader));
+        open.fold(self.corrections, |sum, reader| sum + reader.corrections())
     }
 
     /// Ethernet if only pipes are read, since it allows the most filters.

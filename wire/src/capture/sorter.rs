@@ -13,25 +13,25 @@ const FRAME_OVERHEAD: usize = 128;
 
 pub(super) struct Sorter {
     window: Duration,
-    /// By time, then by arrival.
+    /// By time, then by arrival. The frames have their stamps.
     held: BTreeMap<(Time, u64), OwnedFrame>,
     arrivals: u64,
     bytes: usize,
     latest: Time,
-    current: OwnedFrame,
+    current: (OwnedFrame, Time),
 }
 
 impl Sorter {
     pub fn new(window: Duration) -> Self {
-        let current = Frame::ethernet(Time::ZERO, &[]).into();
+        let current = (Frame::ethernet(Time::ZERO, &[]).into(), Time::ZERO);
         Self { window, held: BTreeMap::new(), arrivals: 0, bytes: 0, latest: Time::ZERO, current }
     }
 
-    pub fn push(&mut self, frame: Frame<'_>) {
+    pub fn push(&mut self, (frame, time): (Frame<'_>, Time)) {
         self.arrivals += 1;
         self.bytes += frame.data.len() + FRAME_OVERHEAD;
-        self.latest = self.latest.max(frame.time);
-        self.held.insert((frame.time, self.arrivals), frame.into());
+        self.latest = self.latest.max(time);
+        self.held.insert((time, self.arrivals), frame.into());
     }
 
     /// Time has passed without a frame.
@@ -48,13 +48,13 @@ impl Sorter {
     }
 
     pub fn pop(&mut self) -> bool {
-        let Some((_, frame)) = self.held.pop_first() else { return false };
+        let Some(((time, _), frame)) = self.held.pop_first() else { return false };
         self.bytes -= frame.data.len() + FRAME_OVERHEAD;
-        self.current = frame;
+        self.current = (frame, time);
         true
     }
 
-    pub fn frame(&self) -> Frame<'_> {
-        self.current.frame()
+    pub fn frame(&self) -> (Frame<'_>, Time) {
+        (self.current.0.frame(), self.current.1)
     }
 }

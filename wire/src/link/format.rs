@@ -3,12 +3,18 @@
 use siphasher::sip::SipHasher13;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::{LinkType, Time};
+use crate::{LinkType, Skew, Time};
 
 const MAGIC: [u8; 3] = *b"WLK";
 const VERSION: u8 = 1;
 /// Shares a byte with the version, above it, and the kind, below it.
 const LOSSLESS: u8 = 0x08;
+
+/// What a sensor understands beyond the first release's frames, as its credit says.
+/// 1: records that give a skew.
+pub const REVISION: u64 = 1;
+/// In place of a bucket: the record gives the skew of the packets after it in the same frame.
+const SKEW: u16 = u16::MAX;
 
 pub(super) const HEADER: usize = 64;
 pub(super) const RECORD: usize = 20;
@@ -22,6 +28,15 @@ pub struct Ends {
     pub balancer: u16,
     pub balancer_incarnation: u64,
     pub sensor_incarnation: u64,
+}
+
+/// How far time has come at a sensor. Zero where it does not know.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct SensorTime {
+    /// An earlier packet from this balancer would be late.
+    pub floor: Time,
+    /// The latest time that any balancer has told it, and what has passed since by its own clock.
+    pub estimate: Time,
 }
 
 /// The key from which each link's token is derived.
@@ -72,9 +87,10 @@ pub(super) struct Header {
     pub epoch: u64,
     /// How many frames of packets came before this one. In credit: how many may be sent in all.
     pub sequence: u64,
-    /// How many packets were begun before this frame.
+    /// How many packets were begun before this frame. In credit: the sensor's [`REVISION`].
     pub packets: u64,
     /// What the records' times and numbers are relative to. No later packet is earlier.
+    /// In credit these two are the [`SensorTime`].
     pub time: Time,
     pub number: u64,
     /// How many bytes after the header continue the packet that the last frame left unfinished.
@@ -152,6 +168,16 @@ pub(super) struct Record {
 }
 
 impl Record {
+    pub fn of_skew(Skew(nanos): Skew) -> Self {
+        let (nanos_after, numbers_after) = (nanos as u32, (nanos >> 32) as u32);
+        Self { nanos_after, numbers_after, length: 0, wire_len: 0, bucket: SKEW, link: LinkType(0) }
+    }
+
+    pub fn skew(&self) -> Option<Skew> {
+        let nanos = i64::from(self.numbers_after) << 32 | i64::from(self.nanos_after);
+        (self.bucket == SKEW && self.length == 0).then_some(Skew(nanos))
+    }
+
     #[inline(always)]
     pub fn encode(&self) -> [u8; RECORD] {
         let last = u32::from(self.bucket) | u32::from(self.link.0) << 16;

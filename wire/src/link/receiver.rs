@@ -1,8 +1,8 @@
 //! The sensor's end of its links, one from each balancer.
 
-use super::format::{Ends, Header, Key, Kind, RECORD, Record, Refusal};
+use super::format::{Ends, Header, Key, Kind, RECORD, REVISION, Record, Refusal, SensorTime};
 use crate::capture::MAX_FRAME;
-use crate::{BUCKETS, Frame, Placed, Time};
+use crate::{BUCKETS, Frame, Placed, Skew, Time};
 
 /// What a link delivers. From one balancer, times never run backwards, even across its restarts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,7 @@ pub struct Receiver {
     window: u64,
     balancers: Vec<Balancer>,
     counters: ReceiverCounters,
+    time: SensorTime,
 }
 
 struct Balancer {
@@ -72,13 +73,19 @@ struct Link {
 struct Unfinished {
     header: Header,
     record: Record,
+    skew: Skew,
 }
 
 impl Receiver {
     /// Each balancer may have `window` frames on their way to this incarnation of a sensor.
     pub fn new(incarnation: u64, window: u64) -> Self {
-        let (balancers, counters) = Default::default();
-        Self { incarnation, window: window.max(1), balancers, counters }
+        let (balancers, counters, time) = Default::default();
+        Self { incarnation, window: window.max(1), balancers, counters, time }
+    }
+
+    /// Credit tells balancers this, so that one that starts can go on from the cluster's time.
+    pub fn set_time(&mut self, time: SensorTime) {
+        self.time = time;
     }
 
     /// Takes frames from just these balancers, each given by its id and its plan's secret.
@@ -101,6 +108,16 @@ impl Receiver {
         &mut self,
         frame: &[u8],
         mut deliver: impl FnMut(Event<'_>),
+    ) -> Result<u16, Refusal> {
+        self.accept_stamped(frame, |event, _| deliver(event))
+    }
+
+    /// As [`Receiver::accept`], with the stamp of each packet.
+    #[inline]
+    pub fn accept_stamped(
+        &mut self,
+        frame: &[u8],
+        mut deliver: impl FnMut(Event<'_>, Time),
     ) -> Result<u16, Refusal> {
         let result = Header::decode(frame).and_then(|(header, body)| {
             let (link, time) = self.link_of(&header)?;
@@ -138,15 +155,22 @@ impl Receiver {
     /// Gives `send` the frames of credit that are due, each with its balancer's id. A balancer for
     /// which `has_room` is false gets no more, but may still use what it has: up to one window.
     pub fn grant(&mut self, has_room: impl Fn(u16) -> bool, mut send: impl FnMut(u16, &[u8])) {
-        for link in self.balancers.iter_mut().filter_map(|balancer| balancer.link.as_mut()) {
+        for Balancer { link, time, .. } in &mut self.balancers {
+            let Some(link) = link else { continue };
             let wanted = link.next_sequence.saturating_add(self.window);
             let is_worth_a_frame = wanted.saturating_sub(link.granted) >= self.window.div_ceil(4);
             if is_worth_a_frame && has_room(link.ends.balancer) {
                 (link.granted, link.owes_answer) = (wanted, true);
             }
             if std::mem::take(&mut link.owes_answer) {
-                let credit = Header::new(Kind::Credit, &link.ends, link.token);
-                send(link.ends.balancer, &Header { sequence: link.granted, ..credit }.encode());
+                let credit = Header {
+                    sequence: link.granted,
+                    packets: REVISION,
+                    time: self.time.floor.max(*time),
+                    number: self.time.estimate.0,
+                    ..Header::new(Kind::Credit, &link.ends, link.token)
+                };
+                send(link.ends.balancer, &credit.encode());
             }
         }
     }
@@ -183,7 +207,7 @@ impl Link {
         header: &Header,
         body: &[u8],
         time: &mut Time,
-        deliver: &mut impl FnMut(Event<'_>),
+        deliver: &mut impl FnMut(Event<'_>, Time),
     ) -> Result<(), Refusal> {
         if header.kind == Kind::Credit {
             return Err(Refusal::Malformed);
@@ -195,7 +219,8 @@ impl Link {
             body.split_at_checked(header.continued.into()).ok_or(Refusal::Malformed)?;
         let lost = self.count_losses(header);
         if lost > 0 {
-            deliver(Event::Lost { balancer: header.balancer, epoch: self.epoch, packets: lost });
+            let (balancer, epoch) = (header.balancer, self.epoch);
+            deliver(Event::Lost { balancer, epoch, packets: lost }, *time);
         }
         (self.epoch, self.next_sequence) = (header.epoch, header.sequence);
         if header.kind != Kind::Packets {
@@ -203,7 +228,10 @@ impl Link {
             self.owes_answer = true;
             *time = header.time.max(*time);
             let Header { balancer, epoch, kind, .. } = *header;
-            deliver(Event::Heartbeat { balancer, epoch, time: *time, ended: kind == Kind::End });
+            deliver(
+                Event::Heartbeat { balancer, epoch, time: *time, ended: kind == Kind::End },
+                *time,
+            );
             return Ok(());
         }
         self.next_sequence = header.sequence.saturating_add(1);
@@ -227,13 +255,13 @@ impl Link {
         &mut self,
         bytes: &[u8],
         time: &mut Time,
-        deliver: &mut impl FnMut(Event<'_>),
+        deliver: &mut impl FnMut(Event<'_>, Time),
     ) {
-        let Some(Unfinished { header, record }) = self.unfinished else { return };
+        let Some(Unfinished { header, record, skew }) = self.unfinished else { return };
         self.pieces.extend_from_slice(bytes);
         if self.pieces.len() == record.length as usize {
             self.unfinished = None;
-            deliver(packet(&header, &record, &self.pieces, time));
+            deliver(packet(&header, &record, &self.pieces, time), sent_at(&header, &record) + skew);
         }
     }
 
@@ -243,24 +271,26 @@ impl Link {
         header: &Header,
         mut rest: &[u8],
         time: &mut Time,
-        deliver: &mut impl FnMut(Event<'_>),
+        deliver: &mut impl FnMut(Event<'_>, Time),
     ) -> Result<(), Refusal> {
+        let mut skew = Skew::NONE;
         while !rest.is_empty() {
             let (record, after) = rest.split_first_chunk::<RECORD>().ok_or(Refusal::Malformed)?;
             let record = Record::decode(record);
             let is_possible =
                 usize::from(record.bucket) < BUCKETS && record.length as usize <= MAX_FRAME;
             if !is_possible || self.unfinished.is_some() {
-                return Err(Refusal::Malformed);
+                (skew, rest) = (record.skew().ok_or(Refusal::Malformed)?, after);
+                continue;
             }
             self.packets = self.packets.saturating_add(1);
             let Some((data, next)) = after.split_at_checked(record.length as usize) else {
-                self.unfinished = Some(Unfinished { header: *header, record });
+                self.unfinished = Some(Unfinished { header: *header, record, skew });
                 self.pieces.clear();
                 self.pieces.extend_from_slice(after);
                 break;
             };
-            deliver(packet(header, &record, data, time));
+            deliver(packet(header, &record, data, time), sent_at(header, &record) + skew);
             rest = next;
         }
         Ok(())
@@ -268,8 +298,13 @@ impl Link {
 }
 
 #[inline(always)]
+fn sent_at(header: &Header, record: &Record) -> Time {
+    Time(header.time.0.saturating_add(record.nanos_after.into()))
+}
+
+#[inline(always)]
 fn packet<'a>(header: &Header, record: &Record, data: &'a [u8], time: &mut Time) -> Event<'a> {
-    *time = Time(header.time.0.saturating_add(record.nanos_after.into())).max(*time);
+    *time = sent_at(header, record).max(*time);
     let frame = Frame { time: *time, link: record.link, data, wire_len: record.wire_len };
     let number = header.number.wrapping_add(record.numbers_after.into());
     let packet = Placed { frame, bucket: record.bucket, balancer: header.balancer, number };

@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::format::{Ends, HEADER, Header, Key, Kind, MIN_FRAME, RECORD, Record, Refusal};
-use crate::{Placed, Time};
+use super::format::{
+    Ends, HEADER, Header, Key, Kind, MIN_FRAME, RECORD, Record, Refusal, SensorTime,
+};
+use crate::{Placed, Skew, Time};
 
 /// Bundles and splits packets into link frames, and queues those for a port.
 ///
@@ -21,6 +23,12 @@ pub struct Sender {
     spare: Vec<Vec<u8>>,
     /// `None` until the sensor has answered.
     limit: Option<u64>,
+    answers: u64,
+    sensor_time: SensorTime,
+    reads_skew: bool,
+    /// Of the packets that are pushed now, and of those at the end of the open frame.
+    skew: Skew,
+    open_skew: Skew,
 }
 
 impl Sender {
@@ -34,6 +42,11 @@ impl Sender {
             queue: VecDeque::new(),
             spare: Vec::new(),
             limit: None,
+            answers: 0,
+            sensor_time: SensorTime::default(),
+            reads_skew: false,
+            skew: Skew::NONE,
+            open_skew: Skew::NONE,
         }
     }
 
@@ -47,12 +60,16 @@ impl Sender {
         self.packets
     }
 
+    /// The packets that follow have stamps that lie this far from their times.
+    pub fn set_skew(&mut self, skew: Skew) {
+        self.skew = skew;
+    }
+
     /// Adds a packet, under the epoch of the last heartbeat.
     #[inline(always)]
     pub fn push(&mut self, packet: &Placed<'_>) {
         let data = packet.frame.data;
-        let fits =
-            !self.open.is_empty() && self.open.len() + RECORD + data.len() <= self.frame_size;
+        let fits = self.goes_on() && self.open.len() + RECORD + data.len() <= self.frame_size;
         match Self::record(self.origin(), packet).filter(|_| fits) {
             Some(record) => {
                 self.open.extend_from_slice(&record.encode());
@@ -71,7 +88,7 @@ impl Sender {
         let end = packets.clone().try_fold(start, |end, packet| {
             Self::record(origin, &packet).map(|_| end + RECORD + packet.frame.data.len())
         });
-        let Some(end) = end.filter(|&end| start > 0 && end <= self.frame_size) else {
+        let Some(end) = end.filter(|&end| self.goes_on() && end <= self.frame_size) else {
             return packets.for_each(|packet| self.push(&packet));
         };
         self.open.resize(end, 0);
@@ -84,6 +101,12 @@ impl Sender {
             (room, count) = (rest, count + 1);
         }
         self.packets += count;
+    }
+
+    /// Whether a packet's record can simply be appended.
+    #[inline(always)]
+    fn goes_on(&self) -> bool {
+        !self.open.is_empty() && self.skew == self.open_skew
     }
 
     /// The time and number that the open frame's records count from.
@@ -112,14 +135,20 @@ impl Sender {
     #[inline(never)]
     fn push_across_frames(&mut self, packet: &Placed<'_>) {
         let mut rest = packet.frame.data;
-        let must_split = HEADER + RECORD + rest.len() > self.frame_size;
-        let can_start = !self.open.is_empty() && self.open.len() + RECORD < self.frame_size;
+        let skew = if self.reads_skew { self.skew } else { Skew::NONE };
+        let records = |before| if skew == before { RECORD } else { 2 * RECORD };
+        let must_split = HEADER + records(Skew::NONE) + rest.len() > self.frame_size;
+        let least =
+            self.open.len() + records(self.open_skew) + if must_split { 1 } else { rest.len() };
         let record = Self::record(self.origin(), packet)
-            .filter(|_| must_split && can_start)
+            .filter(|_| !self.open.is_empty() && least <= self.frame_size)
             .unwrap_or_else(|| {
                 self.begin(packet, 0);
                 Self::first_record(packet)
             });
+        if std::mem::replace(&mut self.open_skew, skew) != skew {
+            self.open.extend_from_slice(&Record::of_skew(skew).encode());
+        }
         self.open.extend_from_slice(&record.encode());
         self.packets += 1;
         loop {
@@ -137,7 +166,7 @@ impl Sender {
         self.flush();
         let (time, number, packets) = (packet.frame.time, packet.number, self.packets);
         self.header = Header { time, number, packets, continued, ..self.header };
-        self.open = self.new_frame(self.header);
+        (self.open, self.open_skew) = (self.new_frame(self.header), Skew::NONE);
     }
 
     fn new_frame(&mut self, header: Header) -> Vec<u8> {
@@ -207,7 +236,20 @@ impl Sender {
             return Err(Refusal::Stranger);
         }
         self.limit = self.limit.max(Some(header.sequence));
+        self.reads_skew = header.packets >= 1;
+        self.sensor_time = SensorTime { floor: header.time, estimate: Time(header.number) };
+        self.answers += 1;
         Ok(())
+    }
+
+    /// How often the sensor has answered. It does so for every heartbeat.
+    pub fn answers(&self) -> u64 {
+        self.answers
+    }
+
+    /// As of its latest answer.
+    pub fn sensor_time(&self) -> SensorTime {
+        self.sensor_time
     }
 
     /// Whether the sensor has ever answered, which shows that the link works both ways.

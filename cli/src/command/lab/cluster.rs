@@ -23,6 +23,8 @@ const POLL: Duration = Duration::from_millis(25);
 const PATIENCE: Duration = Duration::from_millis(500);
 /// Time for a controller to load any rule set and be elected.
 const LONGEST_ABSENCE: Duration = Duration::from_secs(120);
+/// A change that a fault has held up for this long will not come.
+const LONGEST_FAULT: Duration = Duration::from_secs(60);
 const WIND_DOWN: Duration = Duration::from_secs(10);
 const SHUTDOWN: Duration = Duration::from_secs(60);
 
@@ -38,6 +40,7 @@ pub struct Cluster {
     /// The latest.
     status: Status,
     answered: Instant,
+    stuck_since: Option<Instant>,
     progress: Option<Progress>,
     sensors_started: usize,
     kills: u64,
@@ -72,6 +75,7 @@ impl Cluster {
             signals,
             status: Status::default(),
             answered: Instant::now(),
+            stuck_since: None,
             progress: None,
             sensors_started: 0,
             kills: 0,
@@ -222,6 +226,12 @@ impl Cluster {
         if let Some(error) = status.collector.outputs.first().and_then(|store| store.error.as_ref())
         {
             bail!("{error}");
+        }
+        if let Some(fault) = status.faults.first().filter(|_| !status.settled) {
+            let since = *self.stuck_since.get_or_insert_with(Instant::now);
+            ensure!(since.elapsed() < LONGEST_FAULT, "{fault}");
+        } else if status.faults.is_empty() {
+            self.stuck_since = None;
         }
         let deaths =
             status.departed.iter().filter(|sensor| sensor.state == State::Died).count() as u64;

@@ -17,7 +17,8 @@ pub struct Rates<'a> {
 /// The lines are safe to print, whatever other nodes have said.
 pub fn page(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
     let mut lines = overview(status, rates);
-    let notes = (status.advice.iter().map(|advice| format!("advice      {advice}")))
+    let notes = (status.faults.iter().map(|fault| format!("fault       {fault}")))
+        .chain(status.advice.iter().map(|advice| format!("advice      {advice}")))
         .chain(status.warnings.iter().map(|warning| format!("warning     {warning}")))
         .chain(status.collector.outputs.iter().filter_map(|output| {
             Some(format!("error       {}: {}", output.name, output.error.as_ref()?))
@@ -64,6 +65,9 @@ fn overview(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
         None => {}
     }
     add("policy", status.policy.clone());
+    if let Some(versions) = versions(status) {
+        add("versions", versions);
+    }
     match &status.plan {
         Some(plan) => {
             add("plan", format!("{}: {}", plan.epoch, shape(plan)));
@@ -101,6 +105,18 @@ fn overview(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
     });
     add("alerts", count(status.alerts) + &held.unwrap_or_default());
     lines
+}
+
+/// Only during an upgrade.
+fn versions(status: &Status) -> Option<String> {
+    let nodes = (status.sensors.iter().map(|sensor| (&sensor.version, &sensor.name)))
+        .chain(status.balancers.iter().map(|balancer| (&balancer.version, &balancer.name)));
+    let mut names: BTreeMap<_, Vec<&str>> = BTreeMap::new();
+    for (version, name) in nodes.filter(|(version, _)| !version.is_empty()) {
+        names.entry(version).or_default().push(name);
+    }
+    let listed = names.iter().map(|(version, names)| format!("{version}: {}", names.join(", ")));
+    (names.len() > 1).then(|| listed.collect::<Vec<_>>().join("; "))
 }
 
 fn packets(status: &Status) -> String {

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use weir_dpdk::{Dpdk, Queue};
@@ -11,6 +12,8 @@ use crate::{Config, Error, vhost};
 /// How often to look at a socket that is not there yet, and at one that is.
 const SOON: Duration = Duration::from_millis(4);
 const LATER: Duration = Duration::from_millis(250);
+/// Failed attempts to connect.
+const WORTH_A_WARNING: u32 = 8;
 
 /// Tells a socket from the one that a restarted balancer puts in its place.
 type SocketId = (u64, i64, i64);
@@ -20,6 +23,8 @@ struct Connection {
     path: PathBuf,
     socket: Option<SocketId>,
     queue: Option<Queue>,
+    /// DPDK takes up to a second to accept, during which the other links must be served.
+    connecting: Option<JoinHandle<Result<Queue, Error>>>,
     next_look: Instant,
     failures: u32,
 }
@@ -48,6 +53,7 @@ impl Connections {
                     path: vhost::socket_path(&self.folder, self.incarnation, balancer),
                     socket: None,
                     queue: None,
+                    connecting: None,
                     next_look: Instant::now(),
                     failures: 0,
                 });
@@ -78,28 +84,43 @@ impl Connections {
 
 impl Connection {
     fn maintain(&mut self, dpdk: Dpdk) {
-        const WORTH_A_WARNING: u32 = 8;
         let now = Instant::now();
         if now < self.next_look {
             return;
         }
+        if let Some(attempt) = self.connecting.take_if(|attempt| attempt.is_finished()) {
+            match attempt.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)) {
+                Ok(queue) => self.queue = Some(queue),
+                Err(error) => self.failed(&error),
+            }
+        } else if self.connecting.is_none() {
+            self.look(dpdk);
+        }
+        let failures = if self.connecting.is_some() { 0 } else { self.failures };
+        let retry = SOON * (1 << failures.min(WORTH_A_WARNING));
+        self.next_look = now + if self.queue.is_some() { LATER } else { retry };
+    }
+
+    fn look(&mut self, dpdk: Dpdk) {
         let socket = socket_id(&self.path);
         if socket != self.socket {
             (self.socket, self.queue, self.failures) = (socket, None, 0);
         }
         if socket.is_some() && self.queue.is_none() {
-            match vhost::connect(dpdk, &self.path) {
-                Ok(queue) => self.queue = Some(queue),
-                Err(error) => {
-                    self.failures = self.failures.saturating_add(1);
-                    if self.failures == WORTH_A_WARNING {
-                        tracing::warn!("cannot reach balancer {}: {error}", self.balancer);
-                    }
-                }
+            let (thread, path) =
+                (std::thread::Builder::new().name("vhost".into()), self.path.clone());
+            match thread.spawn(move || vhost::connect(dpdk, &path)) {
+                Ok(attempt) => self.connecting = Some(attempt),
+                Err(cause) => self.failed(&Error::Io { action: "start a thread".into(), cause }),
             }
         }
-        let retry = SOON * (1 << self.failures.min(WORTH_A_WARNING));
-        self.next_look = now + if self.queue.is_some() { LATER } else { retry };
+    }
+
+    fn failed(&mut self, error: &Error) {
+        self.failures = self.failures.saturating_add(1);
+        if self.failures == WORTH_A_WARNING {
+            tracing::warn!("cannot reach balancer {}: {error}", self.balancer);
+        }
     }
 }
 
