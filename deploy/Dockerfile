@@ -35,7 +35,7 @@ CMD ["prometheus", "--config.file=/etc/prometheus/prometheus.yml", "--storage.ts
 FROM base AS runtime
 RUN if [ "$(uname -m)" = x86_64 ]; then matcher=libhyperscan5; else matcher=libvectorscan5; fi \
     && /lab/install "$matcher" libpcap0.8 libpcre2-8-0 libsqlite3-0 libzmq5 \
-        liblzma5 libmagic1 libzstd1 \
+        liblzma5 libmagic1 librdkafka1 libzstd1 \
         librte-mempool-ring23 librte-net-af-packet23 librte-net-pcap23 \
         curl iproute2 tcpreplay
 COPY deploy/lab/bin /lab/

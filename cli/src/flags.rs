@@ -3,9 +3,10 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use weir_logs::Target;
 
-use crate::config::{self, Settings};
+use crate::config::{self, Config, Settings};
 
 /// What gives rule files their meaning. The files themselves are each command's own argument.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -79,6 +80,26 @@ impl Logs {
         }
         Ok(())
     }
+}
+
+/// Finds what would keep records from their destination, before there are any.
+pub fn check_logs(config: &Config) -> Result<()> {
+    let (logs, outputs) = (&config.logs, &config.outputs);
+    if logs.types.is_empty() {
+        return Ok(());
+    }
+    ensure!(
+        logs.destination != Target::Eve || outputs.eve.enabled,
+        "logs go to eve.json, but outputs.eve.enabled is false; set logs.destination"
+    );
+    let absolute = |path: &PathBuf| std::path::absolute(path).ok();
+    let is_eve =
+        logs.file.path.as_ref().and_then(absolute) == absolute(&outputs.dir.join("eve.json"));
+    ensure!(
+        logs.destination != Target::File || !is_eve || !outputs.eve.enabled,
+        "logs.file.path is the alerts' eve.json; for that, leave logs.destination at `eve`"
+    );
+    Ok(logs.check()?)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -156,6 +177,13 @@ impl Inspection {
         if self.profile_rules {
             settings.set_value("sensor.profile_rules", true)?;
         }
+        // Records by the wall clock would make two runs on one capture differ.
+        let logs = &settings.config.logs;
+        let names_stats = logs.stats_interval.is_some() || logs.types.named().any(|t| t == "stats");
+        if !self.read.is_empty() && !names_stats {
+            settings.set_value("logs.stats_interval", "0s")?;
+        }
+        check_logs(&settings.config)?;
         Ok(settings)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
 use crate::terminal::{self, count, counted};
@@ -24,6 +24,8 @@ pub struct Summary {
     pub degraded: Counts,
     pub rules: Rules,
     pub alerts: u64,
+    /// What became of the log records.
+    pub logs: weir_logs::Report,
     /// Wall time from the first packet to the last alert.
     pub seconds: f64,
     /// CPU time spent on packets, once the rules were loaded.
@@ -90,6 +92,16 @@ impl Summary {
         }
     }
 
+    /// Records that still wait when the run ends are lost, which the result tells.
+    pub fn close_logs(&mut self) -> Result<()> {
+        let earlier = self.logs.warnings();
+        let undelivered = self.logs.give_up();
+        self.warnings.retain(|warning| !earlier.contains(warning));
+        self.warnings.extend(self.logs.warnings());
+        let undelivered = (undelivered > 0).then(|| counted(undelivered, "log record"));
+        undelivered.map_or(Ok(()), |records| bail!("the destination has not taken {records}"))
+    }
+
     pub fn write(&self, folder: &Path) -> Result<()> {
         let path = folder.join(FILE);
         let text = serde_json::to_string_pretty(&Versioned { version: VERSION, summary: self })?;
@@ -132,9 +144,19 @@ impl Summary {
         }));
         let moved = self.buckets_moved.filter(|&moved| moved > 0);
         lines.extend(moved.map(|moved| format!("moved     {}", counted(moved, "bucket"))));
+        lines.extend(logs_line(&self.logs).map(|line| format!("logs      {line}")));
         lines.push(format!("alerts    {}, in {}", count(self.alerts), folder.display()));
         lines
     }
+}
+
+/// None if no record was made.
+pub fn logs_line(logs: &weir_logs::Report) -> Option<String> {
+    let weir_logs::Figures { made, written, waiting, lost } = logs.total;
+    let types = logs.types.iter().map(|(name, figures)| (name.clone(), figures.made)).collect();
+    let [made, written, waiting, lost] = [made, written, waiting, lost].map(count);
+    let types = nonzero(&types)?;
+    Some(format!("{made} made, {written} written, {waiting} waiting, {lost} lost: {types}"))
 }
 
 fn nonzero(counts: &Counts) -> Option<String> {

@@ -65,9 +65,14 @@ pub(crate) fn enter_late(
 
 /// Enters what a node leaves behind, before its record is dropped.
 pub(crate) fn retire(books: &mut Books, id: u64, nodes: &Membership) {
-    if let Some(report) = nodes.sensors.get(&id).map(Reported::report) {
+    if let Some(record) = nodes.sensors.get(&id) {
+        let report = record.report();
         add(&mut books.degraded, &report.degraded);
         add(&mut books.counters, &report.counters);
+        if let Some(tally) = &report.logs {
+            let is_gone = record.fate() != Fate::Live;
+            weir_logs::add_tally(books.logs.get_or_insert_default(), tally, is_gone);
+        }
     }
     if let Some(record) = nodes.balancers.get(&id) {
         let report = record.report();

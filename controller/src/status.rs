@@ -42,6 +42,7 @@ pub struct Status {
     pub counters: Counts,
     pub rules: Rules,
     pub alerts: u64,
+    pub logs: weir_logs::Report,
     pub collector: Collector,
     pub heaviest_flows: Vec<Flow>,
     /// What would relieve a saturated cluster.

@@ -8,6 +8,7 @@ mod compiler;
 mod config;
 mod cpu;
 mod load;
+mod logs;
 mod metrics;
 mod node;
 mod overload;

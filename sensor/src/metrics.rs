@@ -8,6 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, EncodeMetric};
 use prometheus_client::metrics::counter::ConstCounter;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
+use weir_proto::LogTally;
 use weir_wire::link::ReceiverCounters;
 
 use crate::node::Status;
@@ -40,6 +41,7 @@ impl Collector for Board {
         let (status, link) = self.latest.lock().unwrap_or_else(PoisonError::into_inner).clone();
         totals(&mut out, &status)?;
         levels(&mut out, &status, self.workers)?;
+        logs(&mut out, &status.report.logs.clone().unwrap_or_default())?;
         breakdowns(&mut out, &status, link)
     }
 }
@@ -100,6 +102,16 @@ fn breakdowns(out: &mut DescriptorEncoder, status: &Status, link: ReceiverCounte
     let degraded =
         report.degraded.iter().map(|(reason, &count)| (reason, ConstCounter::new(count)));
     family(out, "weir_degraded", "Events that may have cost an alert.", "reason", degraded)
+}
+
+fn logs(out: &mut DescriptorEncoder, tally: &LogTally) -> fmt::Result {
+    let weir_logs::Report { total, backlog_bytes, .. } = weir_logs::Report::new(tally);
+    single(out, "logs_made", "Log records.", ConstCounter::new(total.made))?;
+    single(out, "logs_written", "Those at the destination.", ConstCounter::new(total.written))?;
+    single(out, "logs_lost", "Those that were given up.", ConstCounter::new(total.lost))?;
+    single(out, "logs_waiting", "The rest.", gauge(total.waiting))?;
+    single(out, "logs_backlog_bytes", "What those take.", gauge(backlog_bytes))?;
+    single(out, "logs_up", "0 while the destination fails.", gauge(tally.fault.is_empty().into()))
 }
 
 fn gauge(value: u64) -> ConstGauge {

@@ -7,6 +7,7 @@ mod courier;
 mod delivery;
 mod incoming;
 mod intake;
+mod logs;
 mod outbox;
 mod outgoing;
 mod plans;
@@ -33,6 +34,7 @@ use crate::spool::Folder;
 use delivery::Delivery;
 use incoming::Inbox;
 use intake::Intake;
+use logs::Logs;
 use outgoing::Outgoing;
 use plans::Plans;
 use report::Reporter;
@@ -86,6 +88,7 @@ pub struct Node {
     /// When the first of `hits` was collected.
     raised: Duration,
     outbox: Delivery,
+    logs: Logs,
     /// The batch that follows the flush at the end of the capture.
     flushed: Option<u64>,
     departure: Departure,
@@ -122,6 +125,7 @@ impl Node {
             hits: Vec::new(),
             raised: Duration::ZERO,
             outbox: Delivery::new(name, incarnation, spool),
+            logs: Logs::default(),
             flushed: None,
             departure: Departure::Staying,
             reporter: Reporter::new(&config),
@@ -191,6 +195,7 @@ impl Node {
     pub fn has_room(&self, balancer: u16) -> bool {
         self.intake.weight(balancer) + self.share.incoming.weight() < self.share.hold / 2
             && !self.outbox.is_backed_up()
+            && !(self.is_lossless() && self.logs.is_backed_up())
     }
 
     /// What its answers tell the balancers.
@@ -290,6 +295,7 @@ impl Node {
             self.inspect();
             self.hand_over();
             self.send_hits();
+            self.collect_logs();
             self.settle();
             self.report();
             self.consider_leaving();
@@ -322,6 +328,7 @@ impl Node {
                 let watermark = self.share.pool.collect(&mut self.hits);
                 self.seal(watermark.0.min(HitBatch::FINISHED - 1));
                 self.flushed = Some(self.outbox.sequence());
+                self.logs.capture_end = Some(end);
             }
             None => {
                 self.flushed = None;
@@ -366,7 +373,7 @@ impl Node {
         let done = !self.is_handing_over();
         if done
             && self.settled < self.plans.epoch()
-            && (self.plans.is_member() || self.outbox.is_empty())
+            && (self.plans.is_member() || (self.outbox.is_empty() && self.logs_allow_leaving()))
         {
             self.settled = self.plans.epoch();
         }
@@ -374,6 +381,7 @@ impl Node {
 
     fn is_finished(&self) -> bool {
         self.flushed.is_some_and(|sequence| self.outbox.has_delivered(sequence))
+            && self.logs.is_dealt_with()
     }
 
     fn consider_leaving(&mut self) {
@@ -388,11 +396,13 @@ impl Node {
                     self.reporter.flows_abandoned = self.share.pool.report().open_flows;
                     self.share.finish(self.intake.frontier().unwrap_or_default());
                     self.seal_last();
+                    self.collect_logs();
                     self.departure = Departure::Abandoning(self.now);
                 }
             }
             Departure::Abandoning(since)
-                if self.outbox.is_empty() || self.now > since + LAST_WORDS =>
+                if (self.outbox.is_empty() && self.logs.is_dealt_with())
+                    || self.now > since + LAST_WORDS =>
             {
                 self.depart();
             }

@@ -150,7 +150,19 @@ impl Scan {
         self.pool.finish(self.placer.now());
         self.pool.collect(hits);
         let sample = self.pool.sample();
-        let report = Report { memory: self.peak_memory.clone(), ..self.report() };
+        let mut outcome = Outcome { sample, ..self.so_far() };
+        outcome.report.memory.clone_from(&self.peak_memory);
+        outcome
+    }
+
+    /// The time that the packets have reached.
+    pub fn time(&self) -> Time {
+        self.placer.now()
+    }
+
+    /// With the memory in use now, and no sample.
+    pub fn so_far(&mut self) -> Outcome {
+        let report = self.report();
         let source = self.source.counters();
         let dropped = [
             ("filtered", source.filtered),
@@ -163,7 +175,7 @@ impl Scan {
             bytes: self.bytes,
             dropped: dropped.map(|(reason, count)| (reason.to_owned(), count)).into(),
             report,
-            sample,
+            sample: Sample::default(),
         }
     }
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant, SystemTime};
 
+use weir_logs::Shipper;
 use weir_port::{Inlet, Peer};
 use weir_transport::{Event, Member, Metrics};
 
@@ -23,6 +24,8 @@ use name::Reservation;
 /// The longest wait for frames, and so for news from other nodes.
 const TICK: Duration = Duration::from_millis(5);
 const METRICS_PACE: Duration = Duration::from_millis(100);
+/// How long a silent log destination may hold up the exit.
+const LAST_RECORDS: Duration = Duration::from_secs(1);
 
 pub struct Service {
     pub sensor: Config,
@@ -31,6 +34,9 @@ pub struct Service {
     pub detect: weir_detect::Config,
     pub cluster: weir_transport::Config,
     pub link: weir_port::Config,
+    pub logs: weir_logs::Config,
+    /// For log records, in place of the sensor's name.
+    pub host: Option<String>,
     pub state_dir: PathBuf,
 }
 
@@ -44,6 +50,8 @@ pub enum ServiceError {
     Cpu(#[from] CpuError),
     #[error(transparent)]
     Rules(#[from] weir_detect::CompileError),
+    #[error(transparent)]
+    Logs(#[from] weir_logs::SettingError),
     #[error("cannot start a thread")]
     Thread(#[from] io::Error),
     #[error("{0}")]
@@ -56,6 +64,7 @@ pub enum ServiceError {
 struct Session {
     member: Member,
     inlet: Inlet,
+    logs: Shipper,
     metrics: Metrics,
     board: Board,
     usage: Usage,
@@ -75,6 +84,7 @@ enum Ending {
 impl Service {
     /// Returns once the sensor has left the cluster, which `leave` asks it to do.
     pub fn run(&self, leave: &AtomicBool) -> Result<(), ServiceError> {
+        self.logs.check()?;
         let compiler = Compiler::start(self.detect.clone(), self.state_dir.join("rules"))?;
         let (clock, started) = (Instant::now(), SystemTime::now());
         let reserved = self.cluster.name.is_none().then(|| {
@@ -94,6 +104,7 @@ impl Service {
                 continue;
             }
             let lost = node.close();
+            session.close_logs();
             ending?;
             tracing::info!("left the cluster");
             return if lost > 0 { Err(ServiceError::HitsLost(lost)) } else { Ok(()) };
@@ -113,6 +124,9 @@ impl Service {
         let inlet = Inlet::open(&self.link, incarnation, identity.address())?;
         let mut member = identity.join_as_sensor(inlet.address(), workers as u32, &metrics)?;
         let hits = member.take_hits_line().expect("a sensor has one");
+        let host = self.host.as_deref().unwrap_or(identity.name());
+        let line = identity.log_line(member.client());
+        let logs = crate::logs::start(&self.logs, host, line, &self.state_dir)?;
         let nothing = Compiled::nothing(&self.detect)?;
         let mut pool = Pool::start(&self.sensor, self.dispatch, &self.engines, nothing.rules())?;
         pool.measure(self.sensor.profile_rules);
@@ -124,6 +138,7 @@ impl Service {
         let session = Session {
             member,
             inlet,
+            logs,
             metrics,
             board,
             usage: Usage::default(),
@@ -154,7 +169,9 @@ impl Session {
                 node.leave();
             }
             self.measure(node);
+            node.logs_progressed(self.logs.progress());
             node.poll(clock.elapsed(), &mut outputs);
+            self.logs.push(node.take_records(), node.is_lossless());
             for output in outputs.drain(..) {
                 match output {
                     Output::Controller(message) => self.member.to_controller(*message),
@@ -165,6 +182,16 @@ impl Session {
                 }
             }
             self.usage.occupied += polled.elapsed();
+        }
+    }
+
+    fn close_logs(&mut self) {
+        let waiting = self.logs.close(LAST_RECORDS).waiting;
+        if waiting > 0 {
+            tracing::warn!(
+                "{waiting} log records were not delivered; the next sensor with this \
+                 sensor.state_dir sends those that the spool had room for"
+            );
         }
     }
 

@@ -64,7 +64,8 @@ pub fn run(mut args: Args) -> Result<()> {
         replayed => replayed.map(|()| false)?,
     };
     let seconds = started.elapsed().as_secs_f64();
-    let summary = outcome::summarise(cluster.stop()?, seconds, interrupted);
+    let mut summary = outcome::summarise(cluster.stop()?, seconds, interrupted);
+    let undelivered = summary.close_logs();
     summary.write(&outputs.dir)?;
     summary.print(&outputs.dir);
     match summary.incomplete {
@@ -74,7 +75,7 @@ pub fn run(mut args: Args) -> Result<()> {
         Some(why) => tracing::warn!("{why}"),
         None => {}
     }
-    Ok(())
+    undelivered
 }
 
 /// As in `scan`, a capture that was cut off is no failure. The balancer reports only words, so

@@ -1,5 +1,6 @@
 //! `weir scan`: a sensor and a collector in one process.
 
+mod logs;
 mod profile;
 mod recorder;
 mod rules;
@@ -16,6 +17,7 @@ use crate::flags::Inspection;
 use crate::progress::Progress;
 use crate::signals::Signals;
 use crate::summary::{self, Summary};
+use logs::Logs;
 use recorder::Recorder;
 use rules::Loaded;
 
@@ -41,28 +43,41 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     };
     let signals = Signals::install()?;
     let mut recorder = Recorder::start(&config, &rules, signals.clone())?;
+    let mut logs =
+        Logs::start(&config, &recorder.name, recorder.eve.clone(), live, signals.clone())?;
     let mut scan = start(&config, source, &rules, live)?;
     tracing::info!("engine started");
 
     let (started, cpu) = (Instant::now(), weir_transport::cpu_time());
-    let ending = inspect(&mut scan, &mut recorder, &signals, live);
+    let ending = inspect(&mut scan, &mut recorder, logs.as_mut(), &signals, live);
     let mut hits = Vec::new();
     let mut outcome = scan.finish(&mut hits);
-    write_records(&mut scan, &recorder)?;
     let sample = std::mem::take(&mut outcome.sample);
-    let status = recorder.finish(hits)?;
+    let mut collector = recorder.finish(hits)?;
+    let status = collector.finish();
+    let logs = logs.map(|mut logs| {
+        logs.push(scan.take_records());
+        let end = Some(scan.time().0).filter(|end| !live && *end > 0);
+        let report = logs.finish(&outcome, collector.status().alerts, end);
+        // Again, so that the store knows how long eve.json has become.
+        let _ = collector.finish();
+        report
+    });
+    let status = status?;
     let interrupted = signals.stopping() && !live;
     let summary = Summary {
         seconds: started.elapsed().as_secs_f64(),
         busy_cpu_seconds: (weir_transport::cpu_time() - cpu).as_secs_f64(),
+        logs: logs.unwrap_or_default(),
         incomplete: shortfall(&scan, &ending, interrupted),
         ..summarise(outcome, &rules, &status)
     };
-    let summary = if config.sensor.profile_rules {
+    let mut summary = if config.sensor.profile_rules {
         profile::add(summary, &sample, &rules.set)
     } else {
         summary
     };
+    let undelivered = summary.close_logs();
     summary.write(&config.outputs.dir)?;
     scan.source.damage().iter().for_each(|damage| tracing::warn!("{damage}"));
     summary.print(&config.outputs.dir);
@@ -74,6 +89,7 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     if interrupted {
         bail!("interrupted before the end of the capture");
     }
+    undelivered?;
     // The process is about to end, which frees tens of thousands of rules much faster.
     std::mem::forget((scan, rules));
     Ok(())
@@ -93,15 +109,19 @@ fn start(config: &Config, source: Source, rules: &Loaded, live: bool) -> Result<
 fn inspect(
     scan: &mut Scan,
     recorder: &mut Recorder,
+    mut logs: Option<&mut Logs>,
     signals: &Signals,
     live: bool,
 ) -> Result<(), Error> {
     let progress = Progress::start(scan.source.progress().map(|(_, total)| total));
     let (mut hits, mut warned, mut checked) = (Vec::new(), BTreeSet::new(), Instant::now());
     while let Some(watermark) = scan.step(&mut hits)? {
-        let logged = write_records(scan, recorder).is_ok();
-        if !recorder.send(std::mem::take(&mut hits), watermark.0) || !logged || signals.stopping() {
+        if !recorder.send(std::mem::take(&mut hits), watermark.0) || signals.stopping() {
             scan.source.stop();
+        }
+        if let Some(logs) = &mut logs {
+            logs.push(scan.take_records());
+            logs.observe(|| scan.so_far(), recorder.alerts());
         }
         let read = scan.source.progress().map_or(0, |(read, _)| read);
         progress.show(read, scan.packets(), recorder.alerts());
@@ -113,14 +133,6 @@ fn inspect(
         }
     }
     recorder.send(hits, 0);
-    Ok(())
-}
-
-fn write_records(scan: &mut Scan, recorder: &Recorder) -> Result<()> {
-    let records = scan.take_records();
-    if let Some(eve) = recorder.eve.as_ref().filter(|_| !records.is_empty()) {
-        eve.append(records.iter().map(weir_eve::Records::text), None)?;
-    }
     Ok(())
 }
 

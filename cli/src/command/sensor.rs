@@ -30,6 +30,8 @@ pub fn run(args: Args) -> Result<()> {
         sensor: config.sensor,
         cluster: config.cluster,
         link: config.link,
+        logs: config.logs,
+        host: config.outputs.host,
     };
     Ok(service.run(&Signals::install()?.stop)?)
 }

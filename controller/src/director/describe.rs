@@ -39,6 +39,7 @@ impl Director {
             .map(|record| self.describe_balancer(record, now))
             .collect();
         balancers.sort_by(|a, b| a.name.cmp(&b.name));
+        let logs = self.describe_logs(&books);
         Status {
             version: status::VERSION,
             policy: self.policy().to_string(),
@@ -71,7 +72,8 @@ impl Director {
             rules: active.map(|plan| self.count_rules(plan)).unwrap_or_default(),
             heaviest_flows: self.heaviest_flows(),
             advice: self.advice.clone(),
-            warnings: self.warnings(now),
+            warnings: [self.warnings(now), logs.warnings()].concat(),
+            logs,
             faults: self.faults(now),
             collector: status::Collector {
                 degraded: self.books.verdicts.clone(),
@@ -79,6 +81,16 @@ impl Director {
             },
             ..Status::default()
         }
+    }
+
+    fn describe_logs(&self, books: &weir_proto::Books) -> weir_logs::Report {
+        let live = self.nodes.sensors.values().filter(|record| record.fate() == Fate::Live);
+        let faults = live.filter_map(|record| {
+            let fault = &record.report().logs.as_ref()?.fault;
+            (!fault.is_empty()).then(|| (record.name.clone(), fault.clone()))
+        });
+        let report = books.logs.as_ref().map(weir_logs::Report::new).unwrap_or_default();
+        weir_logs::Report { faults: faults.collect(), ..report }
     }
 
     fn is_finished(&self) -> bool {

@@ -36,6 +36,7 @@ impl Collector for Board {
         status.iter().try_for_each(|status| {
             page.plan(status)?;
             page.packets(status)?;
+            page.logs(&status.logs)?;
             page.alerts(status)
         })
     }
@@ -76,6 +77,17 @@ impl Page<'_> {
         )?;
         let own = status.collector.degraded.iter().map(|(reason, count)| (reason, *count));
         self.each(COUNTER, "weir_degraded", "Whatever may have cost an alert", "reason", own)
+    }
+
+    fn logs(&mut self, logs: &weir_logs::Report) -> fmt::Result {
+        let mut family = |kind, fate, help, of: fn(&weir_logs::Figures) -> u64| {
+            let values = logs.types.iter().map(|(name, figures)| (name, of(figures)));
+            self.each(kind, &format!("weir_cluster_logs_{fate}"), help, "type", values)
+        };
+        family(COUNTER, "made", "Log records of all sensors", |figures| figures.made)?;
+        family(COUNTER, "written", "Those at their destination", |figures| figures.written)?;
+        family(COUNTER, "lost", "Those that were given up", |figures| figures.lost)?;
+        family(GAUGE, "waiting", "The rest", |figures| figures.waiting)
     }
 
     fn alerts(&mut self, status: &Status) -> fmt::Result {

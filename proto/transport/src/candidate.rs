@@ -77,6 +77,7 @@ impl Candidate {
                 public_key: public_key.clone(),
                 metrics: SocketAddr::new(address, metrics_port).to_string(),
                 hits_endpoint: String::new(),
+                log_endpoint: String::new(),
             };
             controller.encode_to_vec()
         });

@@ -73,6 +73,11 @@ impl Client {
         Self { patience, ..self }
     }
 
+    /// With the revision that elected it.
+    pub(crate) fn leader(&self) -> Option<(i64, Controller)> {
+        self.whereabouts.get().leader
+    }
+
     pub fn fetch_rules(&self, tag: u64) -> Result<Vec<u8>, Error> {
         match self.ask(request::Body::FetchRules(tag), RULES_PATIENCE)? {
             reply::Body::Rules(bytes) => Ok(bytes),

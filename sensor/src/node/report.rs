@@ -110,7 +110,8 @@ impl Node {
         let link = links.next().map(|slot| format!("nothing comes from balancer {}", slot.name));
         let hits = || "hits can be neither delivered nor spooled".to_owned();
         let excluded = self.orders.excluded.get(&self.me).cloned();
-        self.outbox.is_backed_up().then(hits).or(link).or(excluded).map_or(Ok(()), Err)
+        let fault = self.outbox.is_backed_up().then(hits).or(link).or(excluded);
+        fault.or(self.logs.fault()).map_or(Ok(()), Err)
     }
 
     fn silent_balancers(&self) -> Vec<u32> {
@@ -220,7 +221,7 @@ impl Node {
             load_level: self.reporter.levels.level() as u32,
             warnings,
             load: None,
-            logs: None,
+            logs: self.logs.tally(),
             prepared_skips: skips.len() as u32,
             first_skip: skips.first().map(ToString::to_string).unwrap_or_default(),
             silent_balancers: self.silent_balancers(),

@@ -85,6 +85,7 @@ impl<'a> Labs<'a> {
         settings.set_value("outputs.append", false)?;
         settings.set_value("outputs.postgres.url", ())?;
         settings.set_value("outputs.syslog.url", ())?;
+        settings.set_value("logs.destination", "eve")?;
         let mut config = NamedTempFile::new().context("cannot make a temporary file")?;
         config.write_all(settings.to_yaml().as_bytes()).context("cannot write a temporary file")?;
         let rules = settings.config.rules.files;

@@ -31,6 +31,7 @@ pub fn summarise(status: Status, seconds: f64, interrupted: bool) -> Summary {
         degraded: status.degraded,
         rules: summary::Rules { loaded: status.rules.loaded, skipped: status.rules.skipped },
         alerts: status.alerts,
+        logs: status.logs,
         seconds,
         busy_cpu_seconds: balancer_busy
             + sensors.iter().map(|sensor| sensor.busy_seconds).sum::<f64>(),

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-use weir_collector::{Collector, Durability, Receipt, SharedLog, Source, Status};
+use weir_collector::{Collector, Durability, Receipt, SharedLog, Source};
 use weir_proto::{Hit, HitBatch};
 
 use super::rules::Loaded;
@@ -20,10 +20,12 @@ const BATCH_HITS: usize = 2048;
 const QUEUED_BATCHES: usize = 8;
 
 pub struct Recorder {
+    /// This sensor's.
+    pub name: String,
     pub eve: Option<SharedLog>,
     batches: Sender<(Vec<Hit>, u64)>,
     alerts: Arc<AtomicU64>,
-    thread: JoinHandle<Result<Status>>,
+    thread: JoinHandle<Result<Collector>>,
 }
 
 struct Desk {
@@ -40,7 +42,7 @@ impl Recorder {
         let mut collector =
             Collector::open(&config.outputs, &config.analysis, Durability::Relaxed)?;
         let name = config.cluster.name.clone().unwrap_or_else(host_name);
-        let source = Source { name, incarnation: 1 };
+        let source = Source { name: name.clone(), incarnation: 1 };
         collector.add_rules(rules.compiled.tag, Arc::clone(&rules.set));
         collector.expect(&source);
         let ((batches, received), alerts) = (bounded(QUEUED_BATCHES), Arc::default());
@@ -48,7 +50,7 @@ impl Recorder {
         let desk = Desk { collector, source, signals, alerts: Arc::clone(&alerts) };
         let thread =
             thread::Builder::new().name("collector".into()).spawn(move || desk.run(&received));
-        Ok(Self { eve, batches, alerts, thread: thread.context("cannot start a thread")? })
+        Ok(Self { name, eve, batches, alerts, thread: thread.context("cannot start a thread")? })
     }
 
     /// False if the collector has failed; [`Recorder::finish`] then says why.
@@ -65,8 +67,8 @@ impl Recorder {
         self.alerts.load(Ordering::Relaxed)
     }
 
-    /// Succeeds once every alert is in every output.
-    pub fn finish(mut self, hits: Vec<Hit>) -> Result<Status> {
+    /// Returns once the collector has all hits. While it lives, `eve.json` takes log records.
+    pub fn finish(mut self, hits: Vec<Hit>) -> Result<Collector> {
         self.send(hits, 0);
         drop(self.batches);
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -74,7 +76,7 @@ impl Recorder {
 }
 
 impl Desk {
-    fn run(mut self, batches: &Receiver<(Vec<Hit>, u64)>) -> Result<Status> {
+    fn run(mut self, batches: &Receiver<(Vec<Hit>, u64)>) -> Result<Collector> {
         let started = Instant::now();
         let (mut sequence, mut due) = (0, started + COMMIT_PACE);
         loop {
@@ -89,7 +91,7 @@ impl Desk {
                     ensure!(receipt == Receipt::Taken, "the collector refused hits: {receipt:?}");
                 }
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return Ok(self.collector.finish()?),
+                Err(RecvTimeoutError::Disconnected) => return Ok(self.collector),
             }
             if self.collector.wants_commit() || Instant::now() >= due {
                 self.commit()?;

@@ -104,6 +104,9 @@ fn overview(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
         format!("; {} held back for {sensor}", counted(status.collector.held, "hit"))
     });
     add("alerts", count(status.alerts) + &held.unwrap_or_default());
+    if let Some(line) = crate::summary::logs_line(&status.logs) {
+        add("logs", line);
+    }
     lines
 }
 

@@ -1,0 +1,77 @@
+//! The log plane's sockets. Each has a ZeroMQ context of its own, and so its own thread for
+//! encryption, and is used by one thread.
+
+use weir_proto::{LogAck, LogBatch, Message};
+
+use crate::sockets::{Line, Sockets};
+use crate::{Client, Error, Node};
+
+/// Batches that may wait for one peer.
+const QUEUE: i32 = 128;
+
+/// A sensor's end, which follows whichever controller acts. It connects when first used.
+pub struct LogLine {
+    sockets: Sockets,
+    client: Client,
+    /// With its controller's term.
+    line: Option<(i64, Line)>,
+    news: Option<LogNews>,
+}
+
+pub enum LogNews {
+    Ack(LogAck),
+    /// Another controller acts, which has not seen what was sent.
+    NewController,
+    /// Why nothing can be sent, for people.
+    Fault(String),
+}
+
+impl Node {
+    /// `client` knows where the controller is.
+    pub fn log_line(&self, client: Client) -> LogLine {
+        LogLine { sockets: self.sockets(), client, line: None, news: None }
+    }
+}
+
+impl LogLine {
+    /// Lost if there is no controller or its queue is full.
+    pub fn send(&mut self, batch: &LogBatch) {
+        if let Err(error) = self.try_send(batch) {
+            self.news = Some(LogNews::Fault(error.to_string()));
+        }
+    }
+
+    fn try_send(&mut self, batch: &LogBatch) -> Result<(), Error> {
+        let message = batch.encode_to_vec();
+        self.sockets.check_size(&message)?;
+        if self.line.is_none() {
+            let Some((term, leader)) = self.client.leader() else { return Ok(()) };
+            if leader.log_endpoint.is_empty() {
+                return Err(Error::Declined("the controller is too old to take logs".into()));
+            }
+            let line = self.sockets.dial(&leader.log_endpoint, &leader.public_key)?;
+            line.socket.set_sndhwm(QUEUE)?;
+            self.line = Some((term, line));
+        }
+        if let Some((_, line)) = &self.line {
+            let _ = line.socket.send(message, zmq::DONTWAIT);
+        }
+        Ok(())
+    }
+
+    /// Never waits.
+    pub fn news(&mut self) -> Option<LogNews> {
+        if self.news.is_some() {
+            return self.news.take();
+        }
+        let (term, line) = self.line.as_ref()?;
+        if let Ok(bytes) = line.socket.recv_bytes(zmq::DONTWAIT) {
+            return LogAck::decode(&bytes[..]).ok().map(LogNews::Ack);
+        }
+        if self.client.leader().is_some_and(|(now, _)| now != *term) {
+            self.line = None;
+            return Some(LogNews::NewController);
+        }
+        line.refusal().map(LogNews::Fault)
+    }
+}
