@@ -212,7 +212,7 @@ class Talk:
             self.lab.sql("SELECT eve FROM weir_alerts ORDER BY id").stdout,
         ]
         stored, logged, inserted = ([json.loads(line) for line in text.splitlines()] for text in texts)
-        assert stored == logged == inserted
+        assert stored == [it for it in logged if it["event_type"] == "alert"] == inserted
         ours = [
             (it["alert"]["signature_id"], it["src_ip"], it["timestamp"])
             for it in stored

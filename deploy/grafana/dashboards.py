@@ -122,6 +122,34 @@ def alerts() -> Dashboard:
     return board("Alerts", "What the cluster has found.", sections)
 
 
+def logs() -> Dashboard:
+    made, written, lost = (f"weir_cluster_logs_{fate}_total" for fate in ("made", "written", "lost"))
+    sections: dict[str, list[PanelBuilder]] = {
+        "Now": [
+            figure("Records a second", "ops", rate(made)).span(6),
+            figure("Waiting", "short", "sum(weir_cluster_logs_waiting)", "Made, and not yet written.").span(6),
+            figure("Lost", "short", growth(lost), "Over the shown time.", alarm=True).span(6),
+            figure("Sensors whose destination fails", "none", "sum(1 - weir_sensor_logs_up)", alarm=True).span(6),
+        ],
+        "Records": [
+            graph("Records by type", "ops", {"{{type}}": rate(made, "type")}, stacked=True),
+            graph("Made and written", "ops", {"made": rate(made), "written": rate(written)}),
+            graph("Records by sensor", "ops", {"{{node}}": rate("weir_sensor_logs_made_total", "node")}),
+        ],
+        "Backlog and losses": [
+            graph("Waiting by type", "short", {"{{type}}": "sum by (type) (weir_cluster_logs_waiting)"}, stacked=True),
+            graph(
+                "Backlog by sensor",
+                "bytes",
+                {"{{node}}": "sum by (node) (weir_sensor_logs_backlog_bytes)"},
+                "Records are lost once it fills logs.memory and logs.spool_limit.",
+            ),
+            graph("Lost by type", "ops", {"{{type}}": rate(lost, "type")}, stacked=True),
+        ],
+    }
+    return board("Logs", "Protocol, file and flow records, on their way to the destination.", sections)
+
+
 def policies() -> Dashboard:
     figures = [
         ("Busiest sensor's load", "percentunit", "busiest_load", "Lower leaves room for more traffic."),
@@ -146,7 +174,7 @@ def policies() -> Dashboard:
 
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).with_name("dashboards")
-    for make in cluster, alerts, policies:
+    for make in cluster, alerts, logs, policies:
         dashboard = make().build()
         for number, panel in enumerate(dashboard.panels or [], start=1):
             panel.id_val = number

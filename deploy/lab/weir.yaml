@@ -25,6 +25,10 @@ sensor:
   threads: 1
   state_dir: /var/lib/weir
 
+# They go to the controller's eve.json, beside the alerts.
+logs:
+  types: all
+
 outputs:
   dir: /var/log/weir
   disk_limit: 1GiB

@@ -15,6 +15,8 @@ tests:
       - {series: 'weir_cluster_degraded_total{reason="late_hits"}', values: 0x200}
       - {series: 'weir_sensor_busy_seconds_total{node="s"}', values: 0+5x200}
       - {series: 'weir_sensor_workers{node="s"}', values: 2x200}
+      - {series: 'weir_sensor_logs_up{node="s"}', values: 1x200}
+      - {series: 'weir_cluster_logs_lost_total{type="dns"}', values: 7x200}
     promql_expr_test:
       - {expr: count(ALERTS), eval_time: 10m, exp_samples: []}
 
@@ -30,6 +32,8 @@ tests:
       - {series: 'weir_cluster_degraded_total{reason="appears"}', values: _x100 1x100}
       - {series: 'weir_sensor_busy_seconds_total{node="s"}', values: 0+9x200}
       - {series: 'weir_sensor_workers{node="s"}', values: 2x200}
+      - {series: 'weir_sensor_logs_up{node="s"}', values: 0x200}
+      - {series: 'weir_cluster_logs_lost_total{type="dns"}', values: 0+1x200}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 10m
@@ -39,5 +43,7 @@ tests:
           - {labels: '{alertname="WeirSeesNoTraffic"}', value: 1}
           - {labels: '{alertname="WeirSensorNearlyFull"}', value: 1}
           - {labels: '{alertname="WeirOutputDown"}', value: 1}
+          - {labels: '{alertname="WeirLogDestinationDown"}', value: 1}
+          - {labels: '{alertname="WeirLosesLogs"}', value: 1}
           - {labels: '{alertname="WeirNodeDown"}', value: 1}
           - {labels: '{alertname="WeirHasNoController"}', value: 1}

@@ -75,6 +75,17 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The {{ $labels.output }} output fails. The controller's log has the cause."
+      - alert: WeirLogDestinationDown
+        expr: weir_sensor_logs_up == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The log destination of {{ $labels.node }} fails or falls behind. `weir status` has the cause."
+      - alert: WeirLosesLogs
+        expr: sum(increase(weir_cluster_logs_lost_total[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Log records were lost, since a sensor's backlog was full or a sensor ended with some.
       - alert: WeirNodeDown
         expr: up{job="weir"} == 0
         for: 1m
