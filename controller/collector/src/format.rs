@@ -2,8 +2,6 @@
 
 mod eve;
 mod fast;
-mod json;
-mod text;
 
 use crate::{Event, Outputs};
 

@@ -14,7 +14,7 @@ use weir_wire::{BUCKETS, Malformed, Packet, Placed, Time};
 
 use crate::bucket::{Adoption, COMPONENTS, State};
 use crate::inspector::Inspector;
-use crate::lending::{Executor, Forecast};
+use crate::lending::{Executor, Forecast, Loan};
 use crate::report::Tally;
 use crate::{Bucket, Load, Report, Rules, Settings, Work};
 
@@ -52,13 +52,14 @@ impl Engine {
     }
 
     pub fn inspect(&mut self, placed: &Placed<'_>, hits: &mut Vec<Hit>) {
-        self.inspect_decoded(placed, &placed.frame.decode(), hits);
+        self.inspect_decoded(placed, &placed.frame.decode(), None, hits);
     }
 
     fn inspect_decoded(
         &mut self,
         placed: &Placed<'_>,
         packet: &Result<Packet<'_>, Malformed>,
+        loan: Option<&Loan>,
         hits: &mut Vec<Hit>,
     ) {
         let (index, time) = (index_of(placed.bucket), placed.frame.time);
@@ -67,10 +68,11 @@ impl Engine {
             self.expire(index, time, hits);
         }
         let place = &mut self.places[index];
+        let is_new = place.state.is_none();
         let state = place.state.get_or_insert_with(|| self.inspector.new_state());
         let owned = state.owned.total();
-        if self.inspector.frame(state, placed, packet, hits) {
-            self.settle(index);
+        if self.inspector.frame(state, placed, packet, loan, hits) || is_new {
+            self.take_stock(index);
         } else {
             let growth = state.owned.total().wrapping_sub(owned);
             place.charged = place.charged.wrapping_add(growth);
@@ -92,10 +94,8 @@ impl Engine {
         self.inspector.tallies.add(Tally::ScansLent, jobs.len() as u64);
         executor.lend(&jobs);
         for (at, placed) in batch.iter().enumerate() {
-            self.inspector.loan = jobs.loan_for(at);
-            self.inspect(placed, hits);
+            self.inspect_decoded(placed, &placed.frame.decode(), jobs.loan_for(at).as_ref(), hits);
         }
-        self.inspector.loan = None;
         jobs.cancel();
     }
 
@@ -125,7 +125,7 @@ impl Engine {
 
     pub fn take(&mut self, bucket: u16) -> Bucket {
         let state = self.places[index_of(bucket)].state.take();
-        self.settle(index_of(bucket));
+        self.take_stock(index_of(bucket));
         Bucket(state)
     }
 
@@ -135,14 +135,14 @@ impl Engine {
             state.adapt_to(&self.inspector.rules.detector);
         }
         self.places[index_of(bucket)].state = state;
-        self.settle(index_of(bucket));
+        self.take_stock(index_of(bucket));
     }
 
     /// The bucket's old owner died: its TCP connections will be picked up midstream, and counted.
     pub fn adopt(&mut self, bucket: u16) {
         let place = &mut self.places[index_of(bucket)];
         place.state.get_or_insert_with(|| self.inspector.new_state()).adoption = Adoption::Fresh;
-        self.settle(index_of(bucket));
+        self.take_stock(index_of(bucket));
     }
 
     /// Open flows go on under the new rules. Sweep to the time of the switch first.
@@ -235,12 +235,12 @@ impl Engine {
             state.expectations.sweep(now);
         }
         self.places[index].state.take_if(|state| state.is_empty());
-        self.settle(index);
+        self.take_stock(index);
     }
 
     /// Takes note of a bucket's memory and earliest deadline.
     #[inline]
-    fn settle(&mut self, index: usize) {
+    fn take_stock(&mut self, index: usize) {
         let place = &mut self.places[index];
         let (earliest, charged) = (place.state.as_ref())
             .map_or((Time::MAX, 0), |state| (state.earliest(), state.memory().iter().sum()));

@@ -1,13 +1,13 @@
 //! Takes one frame apart, through tunnels and fragments, and brings each packet to its flow.
 
 mod admission;
+mod conversation;
 mod detection;
 mod hits;
 mod parsing;
 
 use std::sync::Arc;
 
-use weir_app::Event;
 use weir_detect::{Match, Scratch};
 use weir_eve::Records;
 use weir_flow::Workspace;
@@ -37,8 +37,6 @@ pub(crate) struct Inspector {
     pub workspace: Workspace,
     pub shed: Vec<Work>,
     pub meter: Meter,
-    /// A scan that another thread may have done for the current packet.
-    pub loan: Option<Loan>,
     pub records: Records,
     pub tallies: Tallies,
     pub losses: Losses,
@@ -48,15 +46,14 @@ pub(crate) struct Inspector {
     flood: FloodDetector,
     takes_census: bool,
     failures: Failures,
-    /// What the parser has said about the current packet.
-    event: Option<Event>,
     matches: Vec<Match>,
     wants_payload: bool,
     wants_attempts: bool,
     wants_summaries: bool,
-    /// The current frame may have changed its bucket's tables or earliest deadline.
-    unsettled: bool,
 }
+
+/// Whether a packet may have changed its bucket's tables or earliest deadline.
+pub(crate) type TablesChanged = bool;
 
 /// How a packet got here.
 #[derive(Clone, Copy)]
@@ -67,6 +64,8 @@ struct Passage<'a> {
     /// What the packet adds to its flow's byte count.
     length: u32,
     reassemblies: u8,
+    /// A scan that another thread may have done for it.
+    loan: Option<&'a Loan>,
 }
 
 impl Inspector {
@@ -77,7 +76,6 @@ impl Inspector {
             workspace: Workspace::new(settings.flow.clone()),
             shed: Vec::new(),
             meter: Meter::default(),
-            loan: None,
             records: Records::default(),
             tallies: Tallies::default(),
             losses: Losses::default(),
@@ -87,17 +85,14 @@ impl Inspector {
             flood: FloodDetector::new(settings.engine.flood.clone()),
             takes_census: settings.census && settings.engine.flood.enabled,
             failures: Failures::default(),
-            event: None,
             matches: Vec::new(),
             wants_payload: settings.engine.payload,
             wants_attempts: settings.attempts,
             wants_summaries: settings.summaries,
-            unsettled: false,
         }
     }
 
-    pub fn new_state(&mut self) -> Box<State> {
-        self.unsettled = true;
+    pub fn new_state(&self) -> Box<State> {
         Box::new(State { detector: Arc::downgrade(&self.rules.detector), ..State::default() })
     }
 
@@ -105,28 +100,34 @@ impl Inspector {
         self.workspace.pool.heap_size() + self.flood.heap_size() + self.meter.heap_size()
     }
 
-    /// Returns whether the bucket's tables or earliest deadline may have changed.
     #[inline]
     pub fn frame(
         &mut self,
         state: &mut State,
         placed: &Placed<'_>,
         packet: &Result<Packet<'_>, Malformed>,
+        loan: Option<&Loan>,
         hits: &mut Vec<Hit>,
-    ) -> bool {
+    ) -> TablesChanged {
         let length = placed.frame.wire_len;
         self.tallies.count(Tally::Packets);
         self.tallies.add(Tally::Bytes, length);
         match packet {
             Ok(packet) => {
                 self.tallies.add(Tally::Truncated, packet.ip.missing() > 0);
-                let passage =
-                    Passage { placed, origin: Origin::Wire, outer: None, length, reassemblies: 0 };
-                self.packet(state, packet, &passage, hits);
+                let passage = Passage {
+                    placed,
+                    origin: Origin::Wire,
+                    outer: None,
+                    length,
+                    reassemblies: 0,
+                    loan,
+                };
+                return self.packet(state, packet, &passage, hits);
             }
             Err(why) => self.malformed[*why as usize] += 1,
         }
-        std::mem::take(&mut self.unsettled)
+        false
     }
 
     fn packet(
@@ -135,15 +136,17 @@ impl Inspector {
         packet: &Packet<'_>,
         passage: &Passage<'_>,
         hits: &mut Vec<Hit>,
-    ) {
+    ) -> TablesChanged {
         if packet.tcp().is_some() {
-            self.admit(state, packet, passage, hits);
+            self.admit(state, packet, passage, hits)
         } else if packet.ip.is_fragment() {
             self.inspect_alone(packet, passage, hits);
             self.defragment(state, packet, passage, hits);
+            true
         } else if let Some((tunnel, inner)) = packet.inner() {
+            let mut changed = false;
             match inner {
-                Ok(inner) => self.enter(state, (packet, tunnel), &inner, passage, hits),
+                Ok(inner) => changed = self.enter(state, (packet, tunnel), &inner, passage, hits),
                 Err(why) => self.malformed[why as usize] += 1,
             }
             // The payload has been inspected as the inner packet.
@@ -152,10 +155,11 @@ impl Inspector {
             if tunnel.is_mirror() {
                 self.inspect_alone(packet, passage, hits);
             } else {
-                self.admit(state, packet, passage, hits);
+                changed |= self.admit(state, packet, passage, hits);
             }
+            changed
         } else {
-            self.admit(state, packet, passage, hits);
+            self.admit(state, packet, passage, hits)
         }
     }
 
@@ -166,7 +170,7 @@ impl Inspector {
         inner: &Packet<'_>,
         passage: &Passage<'_>,
         hits: &mut Vec<Hit>,
-    ) {
+    ) -> TablesChanged {
         self.tallies.count(Tally::Tunnelled);
         let origin = match tunnel {
             Tunnel::Gre | Tunnel::Erspan => Origin::Gre,
@@ -185,7 +189,7 @@ impl Inspector {
             inner,
             &Passage { origin, outer: Some(&outer), length, ..*passage },
             hits,
-        );
+        )
     }
 
     fn defragment(
@@ -198,7 +202,6 @@ impl Inspector {
         if passage.reassemblies == MAX_REASSEMBLIES {
             return self.tallies.count(Tally::DatagramsNestedTooDeep);
         }
-        self.unsettled = true;
         let time = passage.placed.frame.time;
         let Some(datagram) = state.fragments.add(fragment, time, &mut self.workspace) else {
             return;

@@ -40,6 +40,10 @@ counters! {
         /// Incomplete connections to more hosts in one second than a worker reports.
         FloodUncounted = "flood_uncounted",
         PickedUpMidstream = "picked_up_midstream",
+        /// Flows whose parser panicked. Their raw bytes are still inspected.
+        ParserPanics = "parser_panics",
+        /// Parts of handed-off state that this version cannot read, and skipped.
+        UnreadableState = "unreadable_state",
     }
 }
 

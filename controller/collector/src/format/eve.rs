@@ -1,111 +1,102 @@
-//! One EVE record, with the fields and the order of Suricata 7.
+//! One EVE record, with the fields and the order of Suricata.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Map, Value};
+use weir_eve::{Json, Timestamp, text};
 use weir_proto::hit::Kind;
 use weir_proto::{
     Endpoints, FlowCounts, FlowEnd, FlowState, FlowSummary, Hit, Origin, RuleMatch, TaggedPacket,
 };
 use weir_rules::Target;
+use weir_wire::protocol::{SCTP, TCP, UDP};
 
-use super::json::Json;
-use super::{Format, text};
+use super::Format;
 use crate::{Event, Signature};
 
 /// An alert's own members, which its transaction cannot stand in for.
 const OWN_MEMBERS: &str = "timestamp flow_id pcap_cnt event_type vlan src_ip src_port dest_ip \
-    dest_port proto icmp_type icmp_code pkt_src community_id tx_id alert tunnel app_proto \
+    dest_port proto ip_v icmp_type icmp_code pkt_src community_id tx_id alert tunnel app_proto \
     direction flow payload payload_printable stream host";
 
 pub fn write(format: &Format, event: &Event, out: &mut Vec<u8>) {
+    if format.keeps_nul {
+        Json::write(out, |json| members(json, format, event));
+    } else {
+        Json::write_without_nul(out, |json| members(json, format, event));
+    }
+    out.push(b'\n');
+}
+
+fn members(json: &mut Json, format: &Format, event: &Event) {
     let Event { hit, signature, .. } = event;
     let ends = hit.endpoints.unwrap_or_default();
-    Json::line(out, format.keeps_nul, |json| {
-        match (signature, &hit.kind) {
-            (Some(signature), Some(Kind::Rule(found))) => {
-                header(json, format, hit, "alert", Some(found.origin()));
-                rule_match(json, format, hit, signature, found);
-            }
-            (Some(signature), kind) => {
-                header(json, format, hit, "alert", None);
-                json.key("alert").object(|json| alert(json, signature, &ends));
-                if let Some(Kind::Flood(flood)) = kind {
-                    json.key("flood").object(|json| {
-                        json.key("connections").number(flood.connections);
-                        json.key("seconds").number(flood.seconds);
-                    });
-                }
-            }
-            (None, Some(Kind::Summary(summary))) => {
-                header(json, format, hit, "flow", None);
-                flow_summary(json, summary, &ends, event.alerted);
-            }
-            (None, kind) => {
-                header(json, format, hit, "packet", Some(Origin::Wire));
-                if let Some(Kind::Tagged(packet)) = kind {
-                    tagged_packet(json, packet);
-                }
+    match (signature, &hit.kind) {
+        (Some(signature), Some(Kind::Rule(found))) => {
+            header(json, format, hit, "alert", Some(found.origin()));
+            rule_match(json, format, hit, signature, found);
+        }
+        (Some(signature), kind) => {
+            header(json, format, hit, "alert", None);
+            json.object("alert", |json| alert(json, signature, &ends));
+            if let Some(Kind::Flood(flood)) = kind {
+                json.object("flood", |json| {
+                    json.put("connections", flood.connections).put("seconds", flood.seconds);
+                });
             }
         }
-        json.key("host").text(format.host(event));
-    });
+        (None, Some(Kind::Summary(summary))) => {
+            header(json, format, hit, "flow", None);
+            flow_summary(json, summary, &ends, event.alerted);
+        }
+        (None, kind) => {
+            header(json, format, hit, "packet", Some(Origin::Wire));
+            if let Some(Kind::Tagged(packet)) = kind {
+                tagged_packet(json, packet);
+            }
+        }
+    }
+    json.put("host", format.host(event));
 }
 
 fn header(json: &mut Json, format: &Format, hit: &Hit, kind: &str, origin: Option<Origin>) {
     let ends = hit.endpoints.unwrap_or_default();
-    json.key("timestamp").quoted(text::eve_time, hit.time);
+    let is_from_wire = origin == Some(Origin::Wire);
+    json.put("timestamp", Timestamp(hit.time)).put("flow_id", non_zero(hit.flow_id));
+    json.put("pcap_cnt", non_zero(hit.packet).filter(|_| is_from_wire));
+    json.put("event_type", kind).list("vlan", hit.vlans.iter().copied());
+    json.endpoints(&convert(&ends)).put("ip_v", if ends.ipv6 { 6 } else { 4 });
+    icmp(json, &ends);
+    json.put("pkt_src", origin.map(origin_name));
     if hit.flow_id != 0 {
-        json.key("flow_id").number(hit.flow_id);
-    }
-    if hit.packet != 0 && origin == Some(Origin::Wire) {
-        json.key("pcap_cnt").number(hit.packet);
-    }
-    json.key("event_type").text(kind);
-    if !hit.vlans.is_empty() {
-        json.key("vlan").array(&hit.vlans, |json, id| json.number(*id));
-    }
-    endpoints(json, &ends, has_ports(&ends));
-    if let Some(origin) = origin {
-        json.key("pkt_src").text(origin_name(origin));
-    }
-    if hit.flow_id != 0 {
-        json.key("community_id").text(&community_id(&ends, format.community_id_seed));
+        json.put("community_id", convert(&ends).community_id(format.community_id_seed));
     }
 }
 
-/// TCP, UDP and SCTP. Where their header is missing, the ports are logged as 0.
+fn non_zero(number: u64) -> Option<u64> {
+    (number != 0).then_some(number)
+}
+
+fn non_empty(text: &str) -> Option<&str> {
+    (!text.is_empty()).then_some(text)
+}
+
 fn has_ports(ends: &Endpoints) -> bool {
-    matches!(ends.protocol, 6 | 17 | 132)
+    matches!(ends.protocol as u8, TCP | UDP | SCTP)
 }
 
-fn endpoints(json: &mut Json, ends: &Endpoints, with_ports: bool) {
-    json.key("src_ip").quoted(text::address, ends.src());
-    if with_ports {
-        json.key("src_port").number(ends.src_port);
-    }
-    json.key("dest_ip").quoted(text::address, ends.dst());
-    if with_ports {
-        json.key("dest_port").number(ends.dst_port);
-    }
-    match text::protocol_name(ends.protocol) {
-        Some(name) => json.key("proto").text(name),
-        None => json.key("proto").quoted(text::number, ends.protocol.into()),
-    }
+fn icmp(json: &mut Json, ends: &Endpoints) {
     if !ends.portless && text::is_icmp(ends.protocol) {
-        json.key("icmp_type").number(ends.src_port);
-        json.key("icmp_code").number(ends.dst_port);
+        json.put("icmp_type", ends.src_port).put("icmp_code", ends.dst_port);
     }
 }
 
-fn community_id(ends: &Endpoints, seed: u16) -> String {
-    let ends = weir_wire::Endpoints {
+fn convert(ends: &Endpoints) -> weir_wire::Endpoints {
+    weir_wire::Endpoints {
         protocol: ends.protocol as u8,
         src: ends.src(),
         dst: ends.dst(),
         src_port: ends.src_port as u16,
         dst_port: ends.dst_port as u16,
-    };
-    ends.community_id(seed)
+    }
 }
 
 fn origin_name(origin: Origin) -> &'static str {
@@ -124,27 +115,21 @@ fn origin_name(origin: Origin) -> &'static str {
 
 fn rule_match(json: &mut Json, format: &Format, hit: &Hit, rule: &Signature, found: &RuleMatch) {
     let ends = hit.endpoints.unwrap_or_default();
-    if let Some(id) = found.tx_id {
-        json.key("tx_id").number(id);
-    }
-    json.key("alert").object(|json| alert(json, rule, &ends));
+    json.put("tx_id", found.tx_id).object("alert", |json| alert(json, rule, &ends));
     if let Some(tunnel) = &found.tunnel {
-        json.key("tunnel").object(|json| {
-            endpoints(json, &tunnel.endpoints.unwrap_or_default(), true);
-            json.key("depth").number(tunnel.depth);
-            if hit.packet != 0 {
-                json.key("pcap_cnt").number(hit.packet);
-            }
-            json.key("pkt_src").text(origin_name(Origin::Wire));
+        let outer = tunnel.endpoints.unwrap_or_default();
+        json.object("tunnel", |json| {
+            json.put("src_ip", outer.src()).put("src_port", outer.src_port);
+            json.put("dest_ip", outer.dst()).put("dest_port", outer.dst_port);
+            json.protocol(outer.protocol as u8).put("depth", tunnel.depth);
+            json.put("pcap_cnt", non_zero(hit.packet)).put("pkt_src", origin_name(Origin::Wire));
         });
     }
-    transaction(json, &found.transaction);
-    if !found.app_proto.is_empty() {
-        json.key("app_proto").text(&found.app_proto);
-    }
+    json.members_of(&found.transaction, &|name| OWN_MEMBERS.split(' ').any(|own| own == name));
+    json.put("app_proto", non_empty(&found.app_proto));
     if let Some(counts) = &found.flow {
-        json.key("direction").text(if found.to_client { "to_client" } else { "to_server" });
-        json.key("flow").object(|json| {
+        json.put("direction", if found.to_client { "to_client" } else { "to_server" });
+        json.object("flow", |json| {
             flow_counts(json, counts);
             flow_ends(json, &ends, found.to_client);
         });
@@ -155,118 +140,79 @@ fn rule_match(json: &mut Json, format: &Format, hit: &Hit, rule: &Signature, fou
 }
 
 fn alert(json: &mut Json, signature: &Signature, ends: &Endpoints) {
-    json.key("action").text("allowed");
-    json.key("gid").number(signature.id.gid);
-    json.key("signature_id").number(signature.id.sid);
-    json.key("rev").number(signature.rev);
-    json.key("signature").text(&signature.message);
-    json.key("category").text(&signature.category);
-    json.key("severity").number(signature.severity);
+    json.put("action", "allowed").put("gid", signature.id.gid);
+    json.put("signature_id", signature.id.sid).put("rev", signature.rev);
+    json.put("signature", &signature.message).put("category", &signature.category);
+    json.put("severity", signature.severity);
     if let Some(target) = signature.target {
         let (src, dst) = ((ends.src(), ends.src_port), (ends.dst(), ends.dst_port));
         let sides = if target == Target::Source { [dst, src] } else { [src, dst] };
         for (name, (address, port)) in ["source", "target"].into_iter().zip(sides) {
-            json.key(name).object(|json| {
-                json.key("ip").quoted(text::address, address);
-                if has_ports(ends) {
-                    json.key("port").number(port);
-                }
+            json.object(name, |json| {
+                json.put("ip", address).put("port", has_ports(ends).then_some(port));
             });
         }
     }
-    if !signature.metadata.is_empty() {
-        json.key("metadata").object(|json| {
-            for (name, values) in &signature.metadata {
-                json.any_key(name).array(values, |json, value| json.text(value));
-            }
-        });
-    }
-}
-
-/// Parsed and written again, so that no sensor can break the line or forge a field.
-fn transaction(json: &mut Json, text: &str) {
-    if text.is_empty() {
-        return;
-    }
-    let members: Map<String, Value> = serde_json::from_str(text).unwrap_or_default();
-    for (name, value) in &members {
-        if !OWN_MEMBERS.split(' ').any(|own| own == name) {
-            json.any_key(name).value(value);
+    json.object("metadata", |json| {
+        for (name, values) in &signature.metadata {
+            json.list(name, values);
         }
-    }
+    });
 }
 
 fn flow_counts(json: &mut Json, counts: &FlowCounts) {
-    json.key("pkts_toserver").number(counts.packets_to_server);
-    json.key("pkts_toclient").number(counts.packets_to_client);
-    json.key("bytes_toserver").number(counts.bytes_to_server);
-    json.key("bytes_toclient").number(counts.bytes_to_client);
-    json.key("start").quoted(text::eve_time, counts.start);
+    json.put("pkts_toserver", counts.packets_to_server);
+    json.put("pkts_toclient", counts.packets_to_client);
+    json.put("bytes_toserver", counts.bytes_to_server);
+    json.put("bytes_toclient", counts.bytes_to_client);
+    json.put("start", Timestamp(counts.start));
 }
 
 fn flow_ends(json: &mut Json, ends: &Endpoints, to_client: bool) {
     let (src, dst) = ((ends.src(), ends.src_port), (ends.dst(), ends.dst_port));
     let (client, server) = if to_client { (dst, src) } else { (src, dst) };
-    json.key("src_ip").quoted(text::address, client.0);
-    json.key("dest_ip").quoted(text::address, server.0);
+    json.put("src_ip", client.0).put("dest_ip", server.0);
     if has_ports(ends) {
-        json.key("src_port").number(client.1);
-        json.key("dest_port").number(server.1);
+        json.put("src_port", client.1).put("dest_port", server.1);
     }
 }
 
 fn payload(json: &mut Json, found: &RuleMatch) {
-    if !found.payload.is_empty() {
-        json.key("payload").text(&BASE64_STANDARD.encode(&found.payload));
-    }
+    json.put("payload", non_empty(&BASE64_STANDARD.encode(&found.payload)));
     let printable = |&byte: &u8| match byte {
-        b' '..=b'~' | b'\r' | b'\n' => char::from(byte),
-        _ => '.',
+        b' '..=b'~' | b'\r' | b'\n' => byte,
+        _ => b'.',
     };
-    json.key("payload_printable").text(&found.payload.iter().map(printable).collect::<String>());
-    json.key("stream").number(found.stream);
+    json.put("payload_printable", found.payload.iter().map(printable).collect::<Vec<_>>());
+    json.put("stream", u8::from(found.stream));
 }
 
 fn tagged_packet(json: &mut Json, packet: &TaggedPacket) {
-    json.key("packet").text(&BASE64_STANDARD.encode(&packet.frame));
-    json.key("packet_info").object(|json| json.key("linktype").number(packet.link_type));
+    json.put("packet", BASE64_STANDARD.encode(&packet.frame));
+    json.object("packet_info", |json| _ = json.put("linktype", packet.link_type));
 }
 
 fn flow_summary(json: &mut Json, summary: &FlowSummary, ends: &Endpoints, alerted: bool) {
     let counts = summary.counts.unwrap_or_default();
     let second = |nanos: u64| nanos / 1_000_000_000;
-    if !summary.app_proto.is_empty() {
-        json.key("app_proto").text(&summary.app_proto);
-    }
-    json.key("flow").object(|json| {
+    let state = match summary.state() {
+        FlowState::New => "new",
+        FlowState::Established => "established",
+        FlowState::Closed => "closed",
+    };
+    let reason = match summary.reason() {
+        FlowEnd::Timeout => "timeout",
+        FlowEnd::Shutdown => "shutdown",
+        FlowEnd::Forced => "forced",
+    };
+    json.put("app_proto", non_empty(&summary.app_proto)).object("flow", |json| {
         flow_counts(json, &counts);
-        json.key("end").quoted(text::eve_time, summary.end);
-        json.key("age").number(second(summary.end).saturating_sub(second(counts.start)));
-        json.key("state").text(match summary.state() {
-            FlowState::New => "new",
-            FlowState::Established => "established",
-            FlowState::Closed => "closed",
-        });
-        json.key("reason").text(match summary.reason() {
-            FlowEnd::Timeout => "timeout",
-            FlowEnd::Shutdown => "shutdown",
-            FlowEnd::Forced => "forced",
-        });
-        json.key("alerted").boolean(alerted);
+        json.put("end", Timestamp(summary.end));
+        json.put("age", second(summary.end).saturating_sub(second(counts.start)));
+        json.put("state", state).put("reason", reason).put("alerted", alerted);
     });
-    if ends.protocol == text::TCP {
-        json.key("tcp").object(|json| tcp_flags(json, summary));
-    }
-}
-
-fn tcp_flags(json: &mut Json, summary: &FlowSummary) {
-    let (to_server, to_client) = (summary.tcp_flags_to_server, summary.tcp_flags_to_client);
-    let all = to_server | to_client;
-    json.key("tcp_flags").text(&format!("{all:02x}"));
-    json.key("tcp_flags_ts").text(&format!("{to_server:02x}"));
-    json.key("tcp_flags_tc").text(&format!("{to_client:02x}"));
-    let names = ["fin", "syn", "rst", "psh", "ack", "urg", "ecn", "cwr"];
-    for (_, name) in names.into_iter().enumerate().filter(|(bit, _)| all >> bit & 1 == 1) {
-        json.key(name).boolean(true);
+    if ends.protocol == u32::from(TCP) {
+        let flags = [summary.tcp_flags_to_server as u8, summary.tcp_flags_to_client as u8];
+        json.object("tcp", |json| _ = json.tcp_flags(flags));
     }
 }

@@ -4,8 +4,8 @@ use std::io::Write;
 
 use weir_proto::Hit;
 
-use super::text;
 use crate::Signature;
+use weir_eve::text;
 
 pub fn write(hit: &Hit, signature: &Signature, out: &mut Vec<u8>) {
     let Signature { id, rev, message, category, severity, would_drop, .. } = signature;

@@ -142,7 +142,7 @@ impl Engine {
                     _ => state.fragments.drop_expired(horizon),
                 };
                 self.inspector.losses.add(kind.loss(), evicted);
-                self.settle(index);
+                self.take_stock(index);
             }
         }
     }
@@ -164,7 +164,7 @@ impl Engine {
                     quota -= 1;
                 }
             }
-            self.settle(index);
+            self.take_stock(index);
         }
     }
 
@@ -172,7 +172,7 @@ impl Engine {
     fn drop_remains(&mut self) {
         for index in 0..self.places.len() {
             self.places[index].state = None;
-            self.settle(index);
+            self.take_stock(index);
         }
     }
 }

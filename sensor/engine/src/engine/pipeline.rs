@@ -48,7 +48,7 @@ impl Engine {
                 state.flows.prefetch_flow(chain);
             }
             if let Some((placed, at)) = behind(STAGES) {
-                self.inspect_decoded(placed, &ring[at].packet, hits);
+                self.inspect_decoded(placed, &ring[at].packet, None, hits);
             }
         }
     }

@@ -1,11 +1,11 @@
 //! The life of a flow: found or begun, advanced by each packet, and ended.
 
-use weir_flow::{Arrival, Connection, Flow, Incomplete, Position, Reach, State as FlowState};
+use weir_flow::{Arrival, Connection, Flow, Incomplete, Position, State as FlowState};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::{Direction, FlowKey, Packet, Tcp, Time, Transport, protocol};
 
 use super::hits::Stamp;
-use super::{Inspector, Passage};
+use super::{Inspector, Passage, TablesChanged};
 use crate::bucket::{Adoption, State};
 use crate::report::{Loss, Tally};
 use crate::session::{Owned, Session};
@@ -47,7 +47,7 @@ impl Inspector {
         packet: &Packet<'_>,
         passage: &Passage<'_>,
         hits: &mut Vec<Hit>,
-    ) {
+    ) -> TablesChanged {
         let config = &self.workspace.config;
         let Some((key, sender)) = key_of(packet, config.by_vlan) else {
             return self.admit_flowless(state, packet, passage, hits);
@@ -55,21 +55,21 @@ impl Inspector {
         let (time, length) = (passage.placed.frame.time, passage.length);
         let arrival = Arrival { packet, key, sender, time, length, midstream: config.midstream };
         let position = state.flows.find(&key);
-        if let Some(header) = packet.tcp().filter(|_| self.takes_census) {
-            self.note_handshake(state, position, header, &arrival);
-        }
+        let changed = (packet.tcp().filter(|_| self.takes_census))
+            .is_some_and(|header| self.note_handshake(state, position, header, &arrival));
         let is_current =
             |&at: &Position| !state.flows.get(at).is_replaced_by(&arrival, &self.workspace);
         let Some(position) = position.filter(is_current) else {
-            return self.admit_anew(state, position, arrival, passage, hits);
+            self.admit_anew(state, position, arrival, passage, hits);
+            return true;
         };
         let State { flows, expectations, owned, .. } = state;
         flows.update(position, |flow| {
             let deadline = flow.deadline();
             self.advance(flow, expectations, &arrival, passage, hits);
             owned.charge(flow);
-            self.unsettled |= flow.deadline() < deadline;
-        });
+            changed || flow.deadline() < deadline
+        })
     }
 
     /// Comes before sampling, which must not change what is counted.
@@ -80,7 +80,7 @@ impl Inspector {
         position: Option<Position>,
         header: Tcp<'_>,
         arrival: &Arrival<'_>,
-    ) {
+    ) -> TablesChanged {
         let is_opening = |flow: &Flow<Session>| {
             flow.packets[flow.direction_of(arrival.sender).index()] < OPENING_PACKETS
                 || flow.state() != FlowState::Established
@@ -88,12 +88,12 @@ impl Inspector {
         match header.flags() & (Tcp::SYN | Tcp::ACK | Tcp::RST) {
             Tcp::SYN => {
                 state.handshakes.begin(arrival);
-                self.unsettled = true;
+                true
             }
             Tcp::ACK if position.is_none_or(|at| is_opening(state.flows.get(at))) => {
-                self.unsettled |= state.handshakes.complete(arrival);
+                state.handshakes.complete(arrival)
             }
-            _ => {}
+            _ => false,
         }
     }
 
@@ -118,7 +118,6 @@ impl Inspector {
         passage: &Passage<'_>,
         hits: &mut Vec<Hit>,
     ) {
-        self.unsettled = true;
         if let Some(position) = replaced {
             let old = state.flows.remove(position);
             self.end(state, old, arrival.time, FlowEnd::Timeout, hits);
@@ -201,7 +200,7 @@ impl Inspector {
         packet: &Packet<'_>,
         passage: &Passage<'_>,
         hits: &mut Vec<Hit>,
-    ) {
+    ) -> TablesChanged {
         if let Transport::Malformed(why) = packet.transport {
             self.malformed[why as usize] += 1;
         }
@@ -218,13 +217,14 @@ impl Inspector {
             None => Some((state.flows.take_attempt(&key, config)?, sender)),
         });
         let Some((mut flow, sender)) = taken else {
-            return self.inspect_alone(packet, passage, hits);
+            self.inspect_alone(packet, passage, hits);
+            return false;
         };
         let direction = flow.direction_of(sender).reversed();
         self.inspect_error(&mut flow, direction, packet, passage, hits);
         state.owned.charge(&mut flow);
         state.flows.store(flow, &self.workspace.config);
-        self.unsettled = true;
+        true
     }
 
     #[inline]
@@ -240,7 +240,7 @@ impl Inspector {
         let shed = self.shed(flow, arrival);
         let was_new = flow.state() == FlowState::New;
         let presumed = flow.direction_of(arrival.sender);
-        let mut tracked = flow.track(arrival, &mut self.workspace);
+        let tracked = flow.track(arrival, &mut self.workspace);
         if tracked.direction != presumed {
             flow.attached.reverse();
         }
@@ -254,19 +254,7 @@ impl Inspector {
         } else if was_new && flow.state() == FlowState::Closed && has_failed(flow) {
             self.report_attempt(flow, Stamp::of(passage.placed), hits);
         }
-
-        // The packet that ends a handshake is still inspected.
-        let is_hidden = shed.raw_payload || flow.attached.is_encrypted();
-        let original = flow.attached.original_protocol();
-        self.parse(flow, expectations, arrival, shed.parsing);
-        tracked.direction = flow.direction_of(arrival.sender);
-        if flow.attached.original_protocol() != original {
-            // What the other end said last must meet the rules while the old protocol still holds.
-            let (direction, stamp) = (tracked.direction.reversed(), Stamp::of(passage.placed));
-            self.inspect_flush(flow, direction, Reach::Acknowledged, stamp, hits);
-        }
-        let payload = if is_hidden { &[] } else { packet.payload };
-        self.inspect_in_flow(flow, tracked, (packet, payload), passage, hits);
+        self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), passage, hits);
     }
 
     /// Flushes a flow that has left its table, and reports its end.
@@ -281,21 +269,7 @@ impl Inspector {
         state.owned.refund(&flow.attached);
         flow.attached.charged = Owned::default();
         let stamp = Stamp::flush(time);
-        if flow.tcp.is_some() {
-            // What a dying flow announces must not depend on when the sweep came by.
-            let expectations = &mut weir_app::Expectations::default();
-            self.read_streams(
-                &mut flow,
-                expectations,
-                Direction::ToServer,
-                Reach::Everything,
-                time,
-            );
-            self.close_parser(&mut flow, expectations, time);
-            for direction in Direction::BOTH {
-                self.inspect_flush(&mut flow, direction, Reach::Everything, stamp, hits);
-            }
-        }
+        self.flush(&mut flow, stamp, reason, hits);
         if flow.state() == FlowState::New && has_failed(&flow) {
             self.report_attempt(&flow, stamp, hits);
         }

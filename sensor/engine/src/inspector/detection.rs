@@ -1,6 +1,6 @@
 //! Describes a packet or a flush to the rules.
 
-use weir_app::Protocol;
+use weir_app::{Event, Protocol};
 use weir_detect::{Class, Marks, Subject};
 use weir_flow::{Flow, Reach, Runs, State, Tracked};
 use weir_proto::{Hit, Origin};
@@ -8,6 +8,7 @@ use weir_wire::{Direction, Endpoints, Packet, Time, protocol};
 
 use super::hits::{Scene, Stamp};
 use super::{Inspector, Passage};
+use crate::lending::Loan;
 use crate::report::Tally;
 use crate::session::{Detected, Session};
 
@@ -78,7 +79,7 @@ impl Inspector {
             reassembled: passage.origin == Origin::Defrag,
             ..bare(ends, packet.ports().is_some(), class, passage.placed.frame.time)
         };
-        if self.detect(&subject, &mut Marks::default(), None) {
+        if self.detect(&subject, &mut Marks::default(), None, None) {
             self.report_matches(&subject, None, &Scene::of(packet, passage), hits);
         }
     }
@@ -107,7 +108,7 @@ impl Inspector {
             reassembled: passage.origin == Origin::Defrag,
             ..bare(ends, false, class, passage.placed.frame.time)
         };
-        if self.detect(&subject, &mut flow.attached.marks, None) {
+        if self.detect(&subject, &mut flow.attached.marks, None, None) {
             self.report_matches(&subject, Some(flow), &Scene::of(packet, passage), hits);
         }
     }
@@ -119,6 +120,7 @@ impl Inspector {
         flow: &mut Flow<Session>,
         tracked: Tracked,
         (packet, payload): (&Packet<'_>, &[u8]),
+        event: Option<Event>,
         passage: &Passage<'_>,
         hits: &mut Vec<Hit>,
     ) {
@@ -127,6 +129,7 @@ impl Inspector {
         let subject = Subject {
             packet: Some(packet),
             payload,
+            event,
             payload_in_stream: tracked.in_stream,
             first_in_direction: flow.packets[side] == 1 && !flow.attached.errors[side],
             established: tracked.established,
@@ -137,6 +140,7 @@ impl Inspector {
             flow,
             subject,
             Reach::Acknowledged,
+            passage.loan,
             || Scene::of(packet, passage),
             hits,
         );
@@ -148,6 +152,7 @@ impl Inspector {
         direction: Direction,
         reach: Reach,
         stamp: Stamp,
+        event: Option<Event>,
         hits: &mut Vec<Hit>,
     ) {
         let Some(tcp) = &flow.tcp else { return };
@@ -155,12 +160,13 @@ impl Inspector {
         let has_work = tcp.raw_is_due(direction, reach, &self.workspace)
             || session.has_news(direction)
             || session.shown[direction.index()] != session.detected_in(direction)
-            || self.event.is_some();
+            || event.is_some();
         if has_work {
             let scene = Scene::flush(session, stamp);
             let class = self.class_of(flow);
-            let subject = Subject { established, ..subject_of(flow, direction, class, stamp.time) };
-            self.inspect_with_stream(flow, subject, reach, || scene, hits);
+            let subject =
+                Subject { established, event, ..subject_of(flow, direction, class, stamp.time) };
+            self.inspect_with_stream(flow, subject, reach, None, || scene, hits);
         }
     }
 
@@ -171,6 +177,7 @@ impl Inspector {
         flow: &mut Flow<Session>,
         subject: Subject<'_>,
         reach: Reach,
+        loan: Option<&Loan>,
         scene: impl FnOnce() -> Scene<'a>,
         hits: &mut Vec<Hit>,
     ) {
@@ -187,10 +194,9 @@ impl Inspector {
             .filter(|_| stream_due || has_news)
             .map_or_else(Runs::new, |tcp| tcp.raw(direction, reach));
         let protocol_detected = detected != shown && detected != Detected::Pending;
-        let (app, event) = (session.protocol(), self.event.take());
-        let subject =
-            Subject { stream: &runs, stream_due, app, protocol_detected, event, ..subject };
-        if self.detect(&subject, &mut session.marks, session.app.as_mut()) {
+        let app = session.protocol();
+        let subject = Subject { stream: &runs, stream_due, app, protocol_detected, ..subject };
+        if self.detect(&subject, &mut session.marks, session.app.as_mut(), loan) {
             self.report_matches(&subject, Some(flow), &scene(), hits);
         }
         drop(runs);
@@ -215,11 +221,12 @@ impl Inspector {
         subject: &Subject<'_>,
         marks: &mut Marks,
         app: Option<&mut weir_app::App>,
+        loan: Option<&Loan>,
     ) -> bool {
         let began = self.meter.now();
         let (detector, scratch, matches) =
             (&self.rules.detector, &mut self.scratch, &mut self.matches);
-        let candidates = self.loan.as_ref().and_then(|loan| loan.redeem(subject, scratch));
+        let candidates = loan.and_then(|loan| loan.redeem(subject, scratch));
         self.tallies.add(Tally::ScansKept, candidates.is_some());
         detector.commit(scratch, subject, candidates, marks, app, matches);
         self.meter.end_rule_work(began);

@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use weir_app::{App, Context, Expectations, Outcome, Protocol, Transport};
+use weir_app::{App, Context, Event, Expectations, Outcome, Protocol, Transport};
 use weir_flow::{Arrival, Delivery, Flow, Reach};
 use weir_wire::{Direction, Endpoints, Time};
 
@@ -42,7 +42,7 @@ impl Inspector {
         shed
     }
 
-    /// Parses a datagram, or what a TCP packet has acknowledged.
+    /// Parses a datagram, or what a TCP packet has acknowledged. Returns an event of the packet.
     #[inline]
     pub(super) fn parse(
         &mut self,
@@ -50,12 +50,12 @@ impl Inspector {
         expectations: &mut Expectations,
         arrival: &Arrival<'_>,
         is_shed: bool,
-    ) {
+    ) -> Option<Event> {
         let (packet, direction) = (arrival.packet, flow.direction_of(arrival.sender));
         match &flow.tcp {
             Some(tcp) if tcp.is_closed() && !tcp.reset_came_early() => {
                 let is_finished = tcp.is_finished();
-                self.read_streams(
+                let event = self.read_streams(
                     flow,
                     expectations,
                     direction.reversed(),
@@ -66,6 +66,7 @@ impl Inspector {
                 if is_finished {
                     self.close_parser(flow, expectations, arrival.time);
                 }
+                event
             }
             // On a tap, the acknowledgement of this packet's own data may have overtaken it.
             Some(tcp)
@@ -74,7 +75,7 @@ impl Inspector {
                     && tcp.handshake_done() =>
             {
                 let (first, reach) = (direction.reversed(), Reach::Acknowledged);
-                self.read_streams(flow, expectations, first, reach, arrival.time);
+                self.read_streams(flow, expectations, first, reach, arrival.time)
             }
             Some(tcp) if tcp.can_deliver(direction.reversed()) && tcp.handshake_done() => {
                 self.read_stream(
@@ -83,7 +84,8 @@ impl Inspector {
                     direction.reversed(),
                     Reach::Acknowledged,
                     arrival.time,
-                );
+                )
+                .1
             }
             None if packet.udp().is_some() && !packet.payload.is_empty() && !is_shed => {
                 let ends = flow.endpoints(Direction::ToServer);
@@ -93,20 +95,21 @@ impl Inspector {
                     Transport::Udp
                 };
                 let app = flow.attached.app.get_or_insert_with(|| App::new(transport));
-                if app.wants(direction) {
-                    let mut context = context(
-                        &self.app_config,
-                        &mut self.app_counters,
-                        expectations,
-                        ends,
-                        arrival.time,
-                    );
-                    let outcome = app.feed(direction, packet.payload, &mut context);
-                    self.event = outcome.event.or(self.event);
-                    heed(flow, outcome);
+                if !app.wants(direction) {
+                    return None;
                 }
+                let mut context = context(
+                    &self.app_config,
+                    &mut self.app_counters,
+                    expectations,
+                    ends,
+                    arrival.time,
+                );
+                let outcome = app.feed(direction, packet.payload, &mut context);
+                apply_outcome(flow, outcome);
+                outcome.event
             }
-            _ => {}
+            _ => None,
         }
     }
 
@@ -118,12 +121,12 @@ impl Inspector {
         first: Direction,
         reach: Reach,
         time: Time,
-    ) {
-        let first = self.read_stream(flow, expectations, first, reach, time);
-        self.read_stream(flow, expectations, first.reversed(), reach, time);
+    ) -> Option<Event> {
+        let (first, event) = self.read_stream(flow, expectations, first, reach, time);
+        self.read_stream(flow, expectations, first.reversed(), reach, time).1.or(event)
     }
 
-    /// Returns the stream's direction, which the parser may have corrected.
+    /// Returns the stream's direction, which the parser may have corrected, and the last event.
     fn read_stream(
         &mut self,
         flow: &mut Flow<Session>,
@@ -131,14 +134,15 @@ impl Inspector {
         mut direction: Direction,
         reach: Reach,
         time: Time,
-    ) -> Direction {
+    ) -> (Direction, Option<Event>) {
+        let mut event = None;
         loop {
             let ends = flow.endpoints(Direction::ToServer);
-            let Some(tcp) = &mut flow.tcp else { return direction };
+            let Some(tcp) = &mut flow.tcp else { return (direction, event) };
             let transport =
                 if tcp.is_midstream() { Transport::TcpMidstream } else { Transport::Tcp };
             let Some(delivery) = tcp.deliver(direction, reach, &mut self.workspace.pool) else {
-                return direction;
+                return (direction, event);
             };
             let app = flow.attached.app.get_or_insert_with(|| App::new(transport));
             let mut context =
@@ -153,8 +157,8 @@ impl Inspector {
             if outcome.reversed {
                 direction = direction.reversed();
             }
-            self.event = outcome.event.or(self.event);
-            heed(flow, outcome);
+            event = outcome.event.or(event);
+            apply_outcome(flow, outcome);
         }
     }
 
@@ -169,7 +173,7 @@ impl Inspector {
         let mut context =
             context(&self.app_config, &mut self.app_counters, expectations, ends, time);
         Direction::BOTH.into_iter().for_each(|direction| app.close(direction, &mut context));
-        heed(flow, Outcome::default());
+        apply_outcome(flow, Outcome::default());
     }
 }
 
@@ -186,7 +190,7 @@ fn context<'a>(
 }
 
 /// Adjusts the flow to what its parser has just learnt.
-fn heed(flow: &mut Flow<Session>, outcome: Outcome) {
+fn apply_outcome(flow: &mut Flow<Session>, outcome: Outcome) {
     flow.attached.app_changed = true;
     if outcome.reversed {
         flow.reverse();

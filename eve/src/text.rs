@@ -2,10 +2,9 @@
 
 use std::io::Write;
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
 use chrono::{DateTime, Datelike, Local, TimeZone, Timelike};
-
-pub const TCP: u32 = 6;
 
 pub fn is_icmp(protocol: u32) -> bool {
     matches!(protocol, 1 | 58)
@@ -97,5 +96,6 @@ const PROTOCOLS: &str = "\
     MPLS-in-IP manet HIP Shim6 WESP ROHC Ethernet";
 
 pub fn protocol_name(protocol: u32) -> Option<&'static str> {
-    PROTOCOLS.split(' ').nth(protocol as usize)
+    static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| PROTOCOLS.split(' ').collect());
+    NAMES.get(protocol as usize).copied()
 }
