@@ -1,12 +1,13 @@
 //! The application state of one flow.
 
 mod opening;
+mod state;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use weir_wire::Direction;
 
-use crate::parser::{AnyParser, Call, Parser, Verdict};
+use crate::ledger::Due;
+use crate::parser::{Call, Parser, Running, Verdict};
 use crate::recognise::Recognition;
 use crate::{Context, Event, Limit, Protocol, Scratch, Transaction};
 
@@ -49,7 +50,6 @@ pub struct Outcome {
 struct Side {
     recognition: Recognition,
     closed: bool,
-    news: bool,
 }
 
 /// State that most flows have only for a moment.
@@ -59,7 +59,7 @@ struct Transient {
     unrecognised: [Vec<u8>; 2],
 
     /// Parsers from before a protocol change, until their transactions have had their last visit.
-    retired: Vec<AnyParser>,
+    retired: Vec<Box<Running>>,
 }
 
 /// Owns no heap until its first bytes.
@@ -69,12 +69,14 @@ pub struct App {
     protocol: Option<Protocol>,
     original: Option<Protocol>,
     /// What a protocol change has announced.
-    expected: Option<Protocol>,
+    successor: Option<Protocol>,
     sides: [Side; 2],
+    /// Of all its parsers.
+    due: Due,
     /// No more bytes are wanted.
     stopped: bool,
     encrypted: bool,
-    parser: Option<AnyParser>,
+    parser: Option<Box<Running>>,
     transient: Option<Box<Transient>>,
 }
 
@@ -84,8 +86,9 @@ impl App {
             transport,
             protocol: None,
             original: None,
-            expected: None,
+            successor: None,
             sides: Default::default(),
+            due: Due::NOTHING,
             stopped: false,
             encrypted: false,
             parser: None,
@@ -97,7 +100,7 @@ impl App {
     pub fn feed(&mut self, direction: Direction, bytes: &[u8], context: &mut Context) -> Outcome {
         let mut outcome = Outcome::default();
         self.accept(direction, bytes, context, &mut outcome);
-        self.settle();
+        self.take_stock();
         outcome
     }
 
@@ -112,14 +115,14 @@ impl App {
             // Recognition starts afresh after the gap.
             transient.unrecognised[direction.index()].clear();
         }
-        self.settle();
+        self.take_stock();
     }
 
     /// No more will come in `direction`: its open transactions become due for their last visit.
     pub fn close(&mut self, direction: Direction, context: &mut Context) {
         if !std::mem::replace(&mut self.sides[direction.index()].closed, true) {
             self.end(direction, context);
-            self.settle();
+            self.take_stock();
         }
     }
 
@@ -153,7 +156,7 @@ impl App {
         self.original
     }
 
-    /// A TLS or SSH handshake is over: payloads and the raw stream need no more inspection.
+    /// Encryption has begun: payloads and the raw stream need no more inspection.
     pub fn is_encrypted(&self) -> bool {
         self.encrypted
     }
@@ -163,66 +166,99 @@ impl App {
         !self.stopped && !self.sides[direction.index()].closed
     }
 
-    /// Whether [`Self::visit`] may have anything to show.
+    /// Whether [`Self::visit_changed`] may have anything to show.
+    #[inline]
     pub fn has_news(&self, direction: Direction) -> bool {
-        self.sides[direction.index()].news
+        self.due.has(Due::in_direction(direction))
     }
 
-    /// Shows each transaction that advanced in `direction`, oldest first, and frees finished ones.
-    pub fn visit(
+    /// Whether [`Self::visit_finished`] has.
+    #[inline]
+    pub fn has_finished(&self) -> bool {
+        self.due.has(Due::FINISHED)
+    }
+
+    /// Shows each transaction that changed in `direction`, oldest first.
+    pub fn visit_changed(
         &mut self,
         direction: Direction,
         scratch: &mut Scratch,
         mut visitor: impl FnMut(&Transaction),
     ) {
-        if !std::mem::take(&mut self.sides[direction.index()].news) {
-            return;
+        if self.has_news(direction) {
+            for Running { protocol, parser, .. } in self.parsers_mut() {
+                parser.ledger_mut().visit_changed(*protocol, direction, scratch, &mut visitor);
+            }
+            self.take_stock();
         }
-        let retired = self.transient.iter_mut().flat_map(|transient| &mut transient.retired);
-        for parser in retired.chain(&mut self.parser) {
-            let protocol = parser.protocol();
-            parser.get_mut().ledger_mut().visit(protocol, direction, scratch, &mut visitor);
-        }
-        self.free();
     }
 
-    /// The id and [`Transaction::eve`] of the flow's current transaction, if it has exactly one.
-    pub fn current_eve(&self, direction: Direction) -> Option<(u64, Map<String, Value>)> {
-        let (id, members) = self.parser.as_ref()?.get().ledger().only_eve(direction)?;
-        Some((id, members.0))
+    /// Shows, once, each transaction whose end has been shown in both directions, and frees it.
+    pub fn visit_finished(&mut self, scratch: &mut Scratch, mut visitor: impl FnMut(&Transaction)) {
+        if self.has_finished() {
+            for Running { protocol, parser, .. } in self.parsers_mut() {
+                parser.ledger_mut().visit_finished(*protocol, scratch, &mut visitor);
+            }
+            self.take_stock();
+        }
+    }
+
+    /// Shows the flow's current transaction, if it has exactly one. This changes nothing.
+    pub fn visit_current(&self, direction: Direction, mut visitor: impl FnMut(&Transaction)) {
+        if let Some(running) = &self.parser {
+            running.parser.ledger().visit_only(running.protocol, direction, &mut visitor);
+        }
+    }
+
+    /// Drops the parser with all its transactions, and wants no more bytes.
+    pub fn abandon(&mut self) {
+        (self.parser, self.transient) = (None, None);
+        (self.stopped, self.due) = (true, Due::NOTHING);
+    }
+
+    /// Drops the parsers that were handed off in a form that this version cannot read, and counts
+    /// them. The flow keeps its protocol, and its raw bytes are still inspected.
+    pub fn drop_unreadable(&mut self) -> usize {
+        let count = self.parsers().filter(|running| running.is_unreadable()).count();
+        if count > 0 {
+            self.stopped |= self.parser.take_if(|running| running.is_unreadable()).is_some();
+            self.take_stock();
+        }
+        count
     }
 
     pub fn heap_size(&self) -> usize {
         let transient = self.transient.as_ref().map_or(0, |transient| {
             size_of::<Transient>() + transient.unrecognised.iter().map(Vec::capacity).sum::<usize>()
         });
-        transient + self.parsers().map(AnyParser::heap_size).sum::<usize>()
+        transient + self.parsers().map(Running::heap_size).sum::<usize>()
     }
 
-    fn parsers(&self) -> impl Iterator<Item = &AnyParser> {
-        self.transient.iter().flat_map(|transient| &transient.retired).chain(&self.parser)
+    fn parsers(&self) -> impl Iterator<Item = &Running> {
+        let retired = self.transient.iter().flat_map(|transient| &transient.retired);
+        retired.chain(&self.parser).map(|running| &**running)
     }
 
-    fn settle(&mut self) {
-        for direction in Direction::BOTH {
-            let news = self.parsers().any(|parser| parser.get().ledger().has_news(direction));
-            self.sides[direction.index()].news = news;
-        }
-        self.free();
+    fn parsers_mut(&mut self) -> impl Iterator<Item = &mut Running> {
+        let retired = self.transient.iter_mut().flat_map(|transient| &mut transient.retired);
+        retired.chain(&mut self.parser).map(|running| &mut **running)
     }
 
-    fn free(&mut self) {
-        if self.stopped {
-            self.parser.take_if(|parser| parser.get().ledger().is_over());
-        }
+    /// Notes which visits are due, and frees what has had its last.
+    fn take_stock(&mut self) {
+        let mut due = self.parser.as_mut().map_or(Due::NOTHING, |r| r.parser.ledger_mut().due());
         let stopped = self.stopped;
+        self.parser.take_if(|running| stopped && running.parser.ledger().is_over());
         self.transient.take_if(|transient| {
-            transient
-                .retired
-                .retain(|p| Direction::BOTH.iter().any(|&d| p.get().ledger().has_news(d)));
+            transient.retired.retain_mut(|running| {
+                let own = running.parser.ledger_mut().due();
+                due = due.with(own);
+                own != Due::NOTHING
+            });
             transient.retired.is_empty()
                 && (stopped || transient.unrecognised.iter().all(Vec::is_empty))
         });
+        self.due = due;
     }
 
     fn accept(
@@ -252,9 +288,9 @@ impl App {
         outcome: &mut Outcome,
         action: impl FnOnce(&mut dyn Parser, &mut Call),
     ) {
-        let Some(parser) = &mut self.parser else { return };
+        let Some(running) = &mut self.parser else { return };
         let mut call = Call { context, direction, outcome, verdict: None };
-        action(parser.get_mut(), &mut call);
+        action(&mut running.parser, &mut call);
         let Some(verdict) = call.verdict else { return };
         for direction in Direction::BOTH {
             self.end(direction, context);
@@ -262,12 +298,12 @@ impl App {
         match verdict {
             Verdict::Stop => self.stopped = true,
             Verdict::Encrypted => (self.stopped, self.encrypted) = (true, true),
-            Verdict::Switch { expected, bytes } => self.switch(expected, bytes, context, outcome),
+            Verdict::Switch { successor, bytes } => self.switch(successor, bytes, context, outcome),
         }
     }
 
     fn end(&mut self, direction: Direction, context: &mut Context) {
-        if let Some(parser) = self.parser.as_mut().map(AnyParser::get_mut) {
+        if let Some(parser) = self.parser.as_mut().map(|running| &mut running.parser) {
             let outcome = &mut Outcome::default();
             parser.close(&mut Call { context, direction, outcome, verdict: None });
             parser.ledger_mut().end_all(direction);
@@ -276,7 +312,7 @@ impl App {
 
     fn switch(
         &mut self,
-        expected: Option<Protocol>,
+        successor: Option<Protocol>,
         bytes: [Vec<u8>; 2],
         context: &mut Context,
         outcome: &mut Outcome,
@@ -290,7 +326,7 @@ impl App {
         transient.retired.extend(self.parser.take());
         transient.unrecognised = Default::default();
         self.original = self.protocol;
-        self.expected = expected;
+        self.successor = successor;
         self.sides.iter_mut().for_each(|side| side.recognition = Recognition::Undecided);
         outcome.inspect_stream = [true; 2];
         for (direction, bytes) in Direction::BOTH.into_iter().zip(bytes) {

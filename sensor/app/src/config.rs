@@ -1,7 +1,12 @@
 //! Settings, with Suricata's defaults.
 
+use std::collections::BTreeMap;
+
 use bytesize::ByteSize;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
+
+use crate::Protocol;
+use crate::descriptor::Descriptor;
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -16,6 +21,9 @@ pub struct Config {
     pub max_head_size: ByteSize,
     /// The most transactions that one flow may have open; beyond it the oldest is dropped.
     pub max_transactions: usize,
+    /// By protocol, its `tcp_ports` or `udp_ports` in place of the usual ones, or `enabled: false`.
+    #[serde(deserialize_with = "known_protocols")]
+    pub protocols: BTreeMap<String, ProtocolConfig>,
 }
 
 impl Default for Config {
@@ -30,6 +38,7 @@ impl Default for Config {
             file: BodyConfig { limit: ByteSize::mib(1), ..BodyConfig::default() },
             max_head_size: ByteSize::kib(128),
             max_transactions: 512,
+            protocols: BTreeMap::new(),
         }
     }
 }
@@ -48,5 +57,53 @@ pub struct BodyConfig {
 impl Default for BodyConfig {
     fn default() -> Self {
         Self { limit: ByteSize::kib(100), window: ByteSize::kib(32), overlap: ByteSize::kib(4) }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ProtocolConfig {
+    pub enabled: bool,
+    pub tcp_ports: Option<Vec<u16>>,
+    pub udp_ports: Option<Vec<u16>>,
+}
+
+impl Default for ProtocolConfig {
+    fn default() -> Self {
+        Self { enabled: true, tcp_ports: None, udp_ports: None }
+    }
+}
+
+fn known_protocols<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<String, ProtocolConfig>, D::Error> {
+    let protocols = BTreeMap::<String, ProtocolConfig>::deserialize(deserializer)?;
+    for (name, config) in &protocols {
+        let mut descriptors = Protocol::ALL.iter().map(|protocol| protocol.descriptor());
+        let Some(descriptor) = descriptors.find(|descriptor| descriptor.name == name) else {
+            let names: Vec<_> = Protocol::ALL.iter().map(|protocol| protocol.name()).collect();
+            let names = names.join(", ");
+            return Err(de::Error::custom(format!("`{name}` is none of the protocols {names}")));
+        };
+        for (transport, wanted, usual) in [
+            ("TCP", &config.tcp_ports, descriptor.tcp_ports),
+            ("UDP", &config.udp_ports, descriptor.udp_ports),
+        ] {
+            if wanted.is_some() && usual.is_none_or(<[u16]>::is_empty) {
+                return Err(de::Error::custom(format!("no {transport} port tells `{name}` apart")));
+            }
+        }
+    }
+    Ok(protocols)
+}
+
+impl Config {
+    /// `None` if the protocol is not looked for over that transport.
+    #[inline]
+    pub(crate) fn ports(&self, descriptor: &Descriptor, udp: bool) -> Option<&[u16]> {
+        let usual = if udp { descriptor.udp_ports } else { descriptor.tcp_ports }?;
+        let Some(config) = self.protocols.get(descriptor.name) else { return Some(usual) };
+        let chosen = if udp { &config.udp_ports } else { &config.tcp_ports };
+        config.enabled.then(|| chosen.as_deref().unwrap_or(usual))
     }
 }

@@ -1,4 +1,4 @@
-//! FTP data channels that a control channel has announced.
+//! Flows that another flow has announced, such as FTP's data channels.
 
 use std::collections::VecDeque;
 use std::net::{IpAddr, SocketAddr};
@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 use weir_wire::Time;
 
-use crate::Transfer;
+use crate::Protocol;
 
 const CAPACITY: usize = 256;
 const LIFETIME_NS: u64 = 30_000_000_000;
@@ -17,8 +17,10 @@ pub(crate) struct Expectation {
     pub from: IpAddr,
     pub to: SocketAddr,
     pub announced: Time,
-    pub transfer: Transfer,
-    pub file_name: Vec<u8>,
+    pub is_udp: bool,
+    pub protocol: Protocol,
+    /// For the parser of the announced flow.
+    pub note: Vec<u8>,
 }
 
 impl Expectation {
@@ -45,8 +47,8 @@ impl Expectations {
     }
 
     pub fn heap_size(&self) -> usize {
-        let names: usize = self.0.iter().map(|expectation| expectation.file_name.capacity()).sum();
-        self.0.capacity() * size_of::<Expectation>() + names
+        let notes: usize = self.0.iter().map(|expectation| expectation.note.capacity()).sum();
+        self.0.capacity() * size_of::<Expectation>() + notes
     }
 
     /// Returns false if the oldest one had to make room.
@@ -60,8 +62,15 @@ impl Expectations {
         has_room
     }
 
-    pub(crate) fn claim(&mut self, from: IpAddr, to: SocketAddr, now: Time) -> Option<Expectation> {
-        let index = self.0.iter().position(|e| e.from == from && e.to == to && e.is_live(now))?;
+    pub(crate) fn claim(
+        &mut self,
+        from: IpAddr,
+        to: SocketAddr,
+        is_udp: bool,
+        now: Time,
+    ) -> Option<Expectation> {
+        let is_meant = |e: &Expectation| (e.from, e.to, e.is_udp) == (from, to, is_udp);
+        let index = self.0.iter().position(|e| is_meant(e) && e.is_live(now))?;
         self.0.remove(index)
     }
 }

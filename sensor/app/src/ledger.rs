@@ -1,119 +1,75 @@
-//! The open transactions of a flow, and what each direction's visits have seen of them.
+//! The open transactions of a flow, and which of them have changed since their last visit.
+
+mod entry;
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use weir_wire::Direction;
 
-use crate::text::Object;
+pub(crate) use self::entry::Entry;
+pub use self::entry::Stage;
 use crate::transaction::Content;
-use crate::{Context, Event, Limit, Protocol, Scratch, Stage, Transaction};
+use crate::{Context, Limit, Protocol, Scratch, Transaction};
 
 /// Transactions that await a visit may exceed the configured number by this factor, so that a burst
 /// of pipelined requests cannot push one out uninspected.
 const BURST: usize = 16;
 
-#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
-struct Progress {
-    /// `None` until the direction's first byte.
-    stage: Option<Stage>,
-    seen: Option<Stage>,
-    events_seen: u8,
-    changed: bool,
-    revised: bool,
-}
+/// The visits that transactions wait for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+pub(crate) struct Due(u8);
 
-const SETTLED: Progress = Progress {
-    stage: Some(Stage::Done),
-    seen: Some(Stage::Done),
-    events_seen: 0,
-    changed: false,
-    revised: false,
-};
+impl Due {
+    pub const NOTHING: Self = Self(0);
+    /// The one visit of a finished transaction.
+    pub const FINISHED: Self = Self(4);
 
-#[derive(Debug, Deserialize, Serialize)]
-pub(crate) struct Entry<T> {
-    pub id: u64,
-    pub content: T,
-    progress: [Progress; 2],
-    events: Vec<Event>,
-}
-
-impl<T: Content> Entry<T> {
-    pub fn stage(&self, direction: Direction) -> Option<Stage> {
-        self.progress[direction.index()].stage
+    pub fn in_direction(direction: Direction) -> Self {
+        Self(1 << direction.index())
     }
 
-    pub fn advance(&mut self, direction: Direction, stage: Stage) {
-        let progress = &mut self.progress[direction.index()];
-        if progress.stage < Some(stage) {
-            progress.stage = Some(stage);
-            progress.changed = true;
-        }
+    pub fn has(self, other: Self) -> bool {
+        self.0 & other.0 != 0
     }
 
-    /// Asks for a visit although the stage is the same.
-    pub fn touch(&mut self, direction: Direction) {
-        self.progress[direction.index()].changed = true;
-    }
-
-    /// The buffers of [`Stage::Head`] have grown, and are to be inspected again.
-    pub fn revise(&mut self, direction: Direction) {
-        self.progress[direction.index()].revised = true;
-    }
-
-    /// Ends a direction. One that never began gets no visit.
-    pub fn end(&mut self, direction: Direction) {
-        match self.stage(direction) {
-            None => self.progress[direction.index()] = SETTLED,
-            Some(_) => self.advance(direction, Stage::Done),
-        }
-    }
-
-    pub fn raise(&mut self, event: Event) {
-        if !self.events.contains(&event) {
-            self.events.push(event);
-            self.progress.iter_mut().for_each(|progress| progress.changed = true);
-        }
-    }
-
-    fn has_news(&self, direction: Direction) -> bool {
-        let progress = self.progress[direction.index()];
-        progress.stage.is_some()
-            && progress.seen != Some(Stage::Done)
-            && (progress.changed || self.content.window_due(direction))
-    }
-
-    fn is_over(&self) -> bool {
-        self.progress.iter().all(|progress| progress.seen == Some(Stage::Done))
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
     }
 }
 
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Ledger<T> {
+    /// By id.
     entries: VecDeque<Entry<T>>,
     next_id: u64,
+    /// The entries that the parser has had in hand since [`AnyLedger::due`].
+    touched: SmallVec<[u64; 2]>,
+    /// Those that wait for a visit. No other is ever looked at: some protocols keep hundreds open.
+    queue: SmallVec<[u64; 2]>,
+    /// Of the whole queue.
+    due: Due,
 }
 
 impl<T> Default for Ledger<T> {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), next_id: 0 }
+        let (touched, queue) = Default::default();
+        Self { entries: VecDeque::new(), next_id: 0, touched, queue, due: Due::NOTHING }
     }
 }
 
 impl<T: Content> Ledger<T> {
     pub fn open(&mut self, content: T, context: &mut Context) -> &mut Entry<T> {
-        self.entries.pop_back_if(|entry| entry.is_over());
+        self.entries.pop_back_if(|entry| entry.is_logged);
         self.make_room(context);
-        let id = self.next_id;
-        self.next_id = id.wrapping_add(1);
-        let index = self.entries.len();
         if self.entries.capacity() == 0 {
             // Most flows never have two open.
             self.entries.reserve_exact(1);
         }
-        self.entries.push_back(Entry { id, content, progress: Default::default(), events: vec![] });
-        &mut self.entries[index]
+        self.entries.push_back(Entry::new(self.next_id, content));
+        self.next_id = self.next_id.wrapping_add(1);
+        self.lend(self.entries.len() - 1)
     }
 
     /// Opens a transaction that is one whole message in one direction.
@@ -132,8 +88,7 @@ impl<T: Content> Ledger<T> {
     fn make_room(&mut self, context: &mut Context) {
         let max = context.config.max_transactions;
         while let Some(oldest) = self.entries.front().filter(|_| self.entries.len() >= max) {
-            let awaits_visit = Direction::BOTH.iter().any(|&direction| oldest.has_news(direction));
-            if awaits_visit && self.entries.len() < max.saturating_mul(BURST) {
+            if oldest.due() != Due::NOTHING && self.entries.len() < max.saturating_mul(BURST) {
                 break;
             }
             self.entries.pop_front();
@@ -144,11 +99,12 @@ impl<T: Content> Ledger<T> {
     /// The oldest transaction with at least this id.
     pub fn at_or_after(&mut self, id: u64) -> Option<&mut Entry<T>> {
         let index = self.entries.partition_point(|entry| entry.id < id);
-        self.entries.get_mut(index)
+        (index < self.entries.len()).then(|| self.lend(index))
     }
 
     pub fn get(&mut self, id: u64) -> Option<&mut Entry<T>> {
-        self.at_or_after(id).filter(|entry| entry.id == id)
+        let index = position(&self.entries, id)?;
+        Some(self.lend(index))
     }
 
     /// The transaction `id` if it is still open, or else a new one, prepared by `prepare`.
@@ -161,8 +117,8 @@ impl<T: Content> Ledger<T> {
     where
         T: Default,
     {
-        match id.and_then(|id| self.entries.binary_search_by_key(&id, |entry| entry.id).ok()) {
-            Some(index) => &mut self.entries[index],
+        match id.and_then(|id| position(&self.entries, id)) {
+            Some(index) => self.lend(index),
             None => {
                 let entry = self.open(T::default(), context);
                 prepare(entry);
@@ -172,89 +128,131 @@ impl<T: Content> Ledger<T> {
     }
 
     pub fn newest(&mut self) -> Option<&mut Entry<T>> {
-        self.entries.back_mut()
+        let index = self.entries.len().checked_sub(1)?;
+        Some(self.lend(index))
+    }
+
+    /// The only way by which a parser gets at an entry.
+    fn lend(&mut self, index: usize) -> &mut Entry<T> {
+        let entry = &mut self.entries[index];
+        if !std::mem::replace(&mut entry.is_touched, true) {
+            self.touched.push(entry.id);
+        }
+        entry
+    }
+
+    /// Gives `visit` each entry that waits for `wanted`, oldest first.
+    fn work_off(&mut self, wanted: Due, mut visit: impl FnMut(&mut Entry<T>)) {
+        if !self.due.has(wanted) {
+            return;
+        }
+        // The newest stays until the next opens, to describe alerts on the packet that ended it.
+        let newest = self.next_id.wrapping_sub(1);
+        self.due = Due::NOTHING;
+        self.queue.sort_unstable();
+        self.queue.retain(|&mut id| {
+            let Some(index) = position(&self.entries, id) else { return false };
+            let entry = &mut self.entries[index];
+            if entry.due().has(wanted) {
+                visit(entry);
+            }
+            let due = entry.due();
+            (entry.is_queued, self.due) = (due != Due::NOTHING, self.due.with(due));
+            if entry.is_logged && id != newest {
+                self.entries.remove(index);
+            }
+            due != Due::NOTHING
+        });
     }
 }
 
+#[inline]
+fn position<T>(entries: &VecDeque<Entry<T>>, id: u64) -> Option<usize> {
+    if entries.back()?.id == id {
+        return Some(entries.len() - 1);
+    }
+    entries.binary_search_by_key(&id, |entry| entry.id).ok()
+}
+
+/// Takes a transaction for the length of one visit.
+pub(crate) type Visitor<'v> = &'v mut dyn FnMut(&Transaction);
+
 /// A ledger of any protocol.
 pub(crate) trait AnyLedger {
-    fn has_news(&self, direction: Direction) -> bool;
-    fn visit(
-        &mut self,
-        protocol: Protocol,
-        direction: Direction,
-        scratch: &mut Scratch,
-        visitor: &mut dyn FnMut(&Transaction),
-    );
+    /// Takes note of what the parser has changed.
+    fn due(&mut self) -> Due;
+    fn visit_changed(&mut self, _: Protocol, _: Direction, _: &mut Scratch, _: Visitor);
+    fn visit_finished(&mut self, _: Protocol, _: &mut Scratch, _: Visitor);
+    /// Shows the one transaction, unless there are several.
+    fn visit_only(&self, _: Protocol, _: Direction, _: Visitor);
     fn end_all(&mut self, direction: Direction);
     fn is_over(&self) -> bool;
-    /// The id and EVE members of the one transaction, unless there are several.
-    fn only_eve(&self, direction: Direction) -> Option<(u64, Object)>;
     fn heap_size(&self) -> usize;
 }
 
 impl<T: Content> AnyLedger for Ledger<T> {
-    fn has_news(&self, direction: Direction) -> bool {
-        self.entries.iter().rev().any(|entry| entry.has_news(direction))
+    fn due(&mut self) -> Due {
+        for id in self.touched.drain(..) {
+            let Some(index) = position(&self.entries, id) else { continue };
+            let entry = &mut self.entries[index];
+            let due = entry.due();
+            (entry.is_touched, self.due) = (false, self.due.with(due));
+            if due != Due::NOTHING && !std::mem::replace(&mut entry.is_queued, true) {
+                self.queue.push(id);
+            }
+        }
+        // Ids of entries that were dropped for room must not pile up while no visit comes.
+        if self.queue.len() > 2 * self.entries.len() {
+            self.queue.retain(|&mut id| position(&self.entries, id).is_some());
+        }
+        self.due
     }
 
-    fn visit(
+    fn visit_changed(
         &mut self,
         protocol: Protocol,
         direction: Direction,
         scratch: &mut Scratch,
-        visitor: &mut dyn FnMut(&Transaction),
+        visitor: Visitor,
     ) {
-        for entry in self.entries.iter_mut().filter(|entry| entry.has_news(direction)) {
-            let window_due = entry.content.window_due(direction);
-            if window_due {
-                entry.advance(direction, Stage::Body);
-            }
-            let progress = &mut entry.progress[direction.index()];
-            visitor(&Transaction {
-                id: entry.id,
-                protocol,
-                direction,
-                previous: progress.seen,
-                stage: progress.stage.unwrap_or(Stage::Start),
-                window_due,
-                head_revised: progress.revised
-                    && progress.stage == Some(Stage::Done)
-                    && progress.seen >= Some(Stage::Head),
-                events: entry.events.get(usize::from(progress.events_seen)..).unwrap_or_default(),
-                all_events: &entry.events,
-                content: &entry.content,
-                scratch,
-            });
+        self.work_off(Due::in_direction(direction), |entry| {
             scratch.reset();
-            progress.seen = progress.stage;
-            progress.events_seen = entry.events.len() as u8;
-            progress.changed = false;
-            entry.content.shown(direction);
-        }
-        // The newest stays until the next opens, to describe alerts on the packet that ended it.
+            entry.visit(protocol, direction, scratch, visitor);
+        });
+    }
+
+    fn visit_finished(&mut self, protocol: Protocol, scratch: &mut Scratch, visitor: Visitor) {
+        self.work_off(Due::FINISHED, |entry| {
+            scratch.reset();
+            visitor(&entry.whole(protocol, entry.opener(), scratch));
+            entry.is_logged = true;
+        });
+    }
+
+    fn visit_only(&self, protocol: Protocol, direction: Direction, visitor: Visitor) {
         let newest = self.next_id.wrapping_sub(1);
-        self.entries.retain(|entry| entry.id == newest || !entry.is_over());
+        let mut open = self.entries.iter().filter(|e| e.id == newest || e.due() != Due::FINISHED);
+        if let (Some(entry), None) = (open.next(), open.next()) {
+            visitor(&entry.whole(protocol, direction, &Scratch::default()));
+        }
     }
 
     fn end_all(&mut self, direction: Direction) {
-        for entry in &mut self.entries {
+        for index in 0..self.entries.len() {
+            let entry = self.lend(index);
             entry.content.cut_short(direction);
             entry.end(direction);
         }
     }
 
     fn is_over(&self) -> bool {
-        self.entries.iter().all(Entry::is_over)
-    }
-
-    fn only_eve(&self, direction: Direction) -> Option<(u64, Object)> {
-        let entry = self.entries.front().filter(|_| self.entries.len() == 1)?;
-        Some((entry.id, entry.content.eve(entry.id, direction, &Scratch::default())))
+        self.entries.iter().all(|entry| entry.is_logged)
     }
 
     fn heap_size(&self) -> usize {
-        let contents = self.entries.iter().map(|e| e.content.heap_size() + e.events.capacity());
-        self.entries.capacity() * size_of::<Entry<T>>() + contents.sum::<usize>()
+        let spilled = [&self.touched, &self.queue].into_iter().filter(|ids| ids.spilled());
+        self.entries.capacity() * size_of::<Entry<T>>()
+            + self.entries.iter().map(Entry::heap_size).sum::<usize>()
+            + spilled.map(|ids| ids.capacity() * size_of::<u64>()).sum::<usize>()
     }
 }

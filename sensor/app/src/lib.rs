@@ -1,45 +1,49 @@
-//! Application protocols: bytes in, transactions with named buffers out.
+//! Application protocols: bytes in, transactions with named fields out.
 //!
-//! The engine keeps one [`App`] per flow and feeds it in-order bytes or datagrams. It then visits
-//! the [`Transaction`]s that advanced, and borrows their [`Buffer`]s. Nothing here depends on the
-//! loaded rules, and all state is serialisable between any two bytes.
+//! The engine keeps one [`App`] per flow and feeds it in-order bytes or datagrams. It shows each
+//! [`Transaction`] that changed to the rules, and each that is finished to the loggers. Nothing here
+//! depends on the rules or on which logs are wanted, and all state is serialisable between any two
+//! bytes.
+//!
+//! All that is known of one protocol is in its folder under `protocols/`, and the rest of weir
+//! learns it from the protocol's descriptor.
 
 mod app;
-mod buffer;
+pub mod argument;
 mod config;
 mod context;
 mod cut;
-mod dcerpc;
-mod dns;
+mod descriptor;
 mod event;
 mod expectation;
-mod facts;
-mod ftp;
-mod http;
+mod field;
+mod file;
+mod keyword;
 mod ledger;
+mod logger;
 mod mime;
 mod parser;
 mod protocol;
+mod protocols;
 mod recognise;
+mod released;
 mod scratch;
-mod sip;
-mod smb;
-mod smtp;
-mod ssh;
+mod section;
 mod text;
-mod tls;
 mod transaction;
 mod window;
 
 pub use app::{App, Outcome, Transport};
-pub use buffer::{Buffer, Shape, Stage};
-pub use config::{BodyConfig, Config};
+pub use config::{BodyConfig, Config, ProtocolConfig};
 pub use context::{Context, Counters, Limit};
 pub use event::Event;
 pub use expectation::Expectations;
-pub use facts::{
-    Facts, FileSize, RpcFacts, RpcInterface, TlsFacts, TlsState, Transfer, UriPart, Validity,
-};
+pub use field::{Shape, Spec};
+pub use keyword::{Expansion, FieldId, FieldTest, Shorthand};
+pub use ledger::Stage;
 pub use protocol::Protocol;
+pub use released::*;
 pub use scratch::Scratch;
-pub use transaction::Transaction;
+pub use section::Section;
+pub use transaction::{Transaction, Value};
+pub use window::FileSize;

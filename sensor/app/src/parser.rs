@@ -1,11 +1,13 @@
-//! What every protocol's parser does, and the choice between them.
+//! What every protocol's parser does.
 
-use serde::{Deserialize, Serialize};
+use std::fmt::Debug;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use weir_wire::Direction;
 
 use crate::ledger::AnyLedger;
-use crate::{Context, Limit, Outcome, Protocol, Transport};
-use crate::{dcerpc, dns, ftp, http, sip, smb, smtp, ssh, tls};
+use crate::{Context, Limit, Outcome, Protocol, Section, Transport};
 
 /// One call into a parser, and what the parser asks for in return.
 pub(crate) struct Call<'a, 'b> {
@@ -21,7 +23,7 @@ pub(crate) enum Verdict {
     /// The same, and raw bytes are not worth inspecting either.
     Encrypted,
     /// Another protocol follows, beginning with these bytes of each direction.
-    Switch { expected: Option<Protocol>, bytes: [Vec<u8>; 2] },
+    Switch { successor: Option<Protocol>, bytes: [Vec<u8>; 2] },
 }
 
 impl Call<'_, '_> {
@@ -39,10 +41,10 @@ impl Call<'_, '_> {
     }
 
     /// `rest` is what this call has left unparsed.
-    pub fn switch(&mut self, expected: Option<Protocol>, rest: &[u8]) {
+    pub fn switch(&mut self, successor: Option<Protocol>, rest: &[u8]) {
         let mut bytes = [Vec::new(), Vec::new()];
         bytes[self.direction.index()] = rest.to_vec();
-        self.verdict = Some(Verdict::Switch { expected, bytes });
+        self.verdict = Some(Verdict::Switch { successor, bytes });
     }
 }
 
@@ -76,59 +78,75 @@ macro_rules! ledger_accessors {
 }
 pub(crate) use ledger_accessors;
 
-macro_rules! parsers {
-    ($($protocol:ident $parser:ty,)*) => {
-        #[derive(Debug, Deserialize, Serialize)]
-        pub(crate) enum AnyParser { $($protocol(Box<$parser>),)* }
-
-        impl AnyParser {
-            pub fn protocol(&self) -> Protocol {
-                match self { $(Self::$protocol(_) => Protocol::$protocol,)* }
-            }
-
-            pub fn get(&self) -> &dyn Parser {
-                match self { $(Self::$protocol(parser) => &**parser,)* }
-            }
-
-            pub fn get_mut(&mut self) -> &mut dyn Parser {
-                match self { $(Self::$protocol(parser) => &mut **parser,)* }
-            }
-        }
-    };
+/// How a flow comes to its parser.
+pub(crate) struct Opening<'a> {
+    pub transport: Transport,
+    /// That of the first bytes.
+    pub direction: Direction,
+    /// What the flow that announced this one has left for it.
+    pub note: &'a [u8],
 }
 
-parsers! {
-    Http http::Http,
-    Dns dns::Dns,
-    Tls tls::Tls,
-    Ssh ssh::Ssh,
-    Ftp ftp::Control,
-    FtpData ftp::Data,
-    Smtp smtp::Smtp,
-    Smb smb::Smb,
-    Dcerpc dcerpc::Dcerpc,
-    Sip sip::Sip,
+pub(crate) trait Open: Sized {
+    fn open(opening: &Opening, context: &mut Context) -> Self;
 }
 
-impl AnyParser {
-    /// `None` for a protocol that is only recognised. A data channel is made from its expectation.
-    pub fn new(protocol: Protocol, transport: Transport) -> Option<Self> {
-        Some(match protocol {
-            Protocol::Http => Self::Http(Box::default()),
-            Protocol::Dns => Self::Dns(Box::new(dns::Dns::new(transport))),
-            Protocol::Tls => Self::Tls(Box::default()),
-            Protocol::Ssh => Self::Ssh(Box::default()),
-            Protocol::Ftp => Self::Ftp(Box::default()),
-            Protocol::Smtp => Self::Smtp(Box::default()),
-            Protocol::Smb => Self::Smb(Box::default()),
-            Protocol::Dcerpc => Self::Dcerpc(Box::new(dcerpc::Dcerpc::new(transport))),
-            Protocol::Sip => Self::Sip(Box::default()),
-            _ => return None,
-        })
+impl<P: Default> Open for P {
+    fn open(_: &Opening, _: &mut Context) -> Self {
+        Self::default()
+    }
+}
+
+/// A parser that can be handed off.
+pub(crate) trait Movable: Parser + Debug + Send + Sync {
+    fn to_section(&self, tag: (u8, u16)) -> Section<'static>;
+}
+
+impl<P: Parser + Serialize + Debug + Send + Sync> Movable for P {
+    fn to_section(&self, tag: (u8, u16)) -> Section<'static> {
+        Section::new(tag, self)
+    }
+}
+
+/// One flow's parser, of any protocol.
+#[derive(Debug)]
+pub(crate) struct Running<P: ?Sized = dyn Movable> {
+    pub protocol: Protocol,
+    pub version: u16,
+    pub parser: P,
+}
+
+impl Running {
+    pub fn new(protocol: Protocol, version: u16, parser: impl Movable + 'static) -> Box<Self> {
+        Box::new(Running { protocol, version, parser })
     }
 
     pub fn heap_size(&self) -> usize {
-        let parser = self.get();
-        size_of_val(parser) + parser.heap_size() + parser.ledger().heap_size()
+        size_of_val(self) + self.parser.heap_size() + self.parser.ledger().heap_size()
+    }
+}
+
+/// How to make a protocol's parser.
+#[derive(Clone, Copy)]
+pub(crate) struct ParserType {
+    pub version: u16,
+    pub open: fn(Protocol, u16, &Opening, &mut Context) -> Box<Running>,
+    pub restore: fn(Protocol, &Section) -> postcard::Result<Box<Running>>,
+}
+
+impl ParserType {
+    /// `version` counts from 1. It must change with the layout of anything that `P` holds, and when
+    /// its transactions can hold a new event.
+    pub const fn of<P: Open + Movable + DeserializeOwned + 'static>(version: u16) -> Option<Self> {
+        assert!(version > 0);
+        Some(Self {
+            version,
+            open: |protocol, version, opening, context| {
+                Running::new(protocol, version, P::open(opening, context))
+            },
+            restore: |protocol, section| {
+                Ok(Running::new(protocol, section.version, section.read::<P>()?))
+            },
+        })
     }
 }

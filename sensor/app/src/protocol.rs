@@ -1,71 +1,111 @@
-//! The application protocols that weir recognises.
+//! A protocol, known by its stable id.
+
+use std::fmt;
+use std::num::NonZeroU8;
 
 use serde::{Deserialize, Serialize};
 
-macro_rules! protocols {
-    ($($variant:ident $name:literal,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
-        pub enum Protocol { $($variant,)* }
+use crate::descriptor::Descriptor;
+use crate::protocols::LIST;
 
-        impl Protocol {
-            /// In the order of [`Self::index`].
-            pub const ALL: &[Self] = &[$(Self::$variant,)*];
+/// State from a later version may hold one that this version does not know. It keeps its id, and
+/// no rule applies to it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+pub struct Protocol(NonZeroU8);
 
-            /// As in rule headers and in EVE's `app_proto`.
-            pub const fn name(self) -> &'static str {
-                match self { $(Self::$variant => $name,)* }
-            }
-        }
-    };
-}
+static UNKNOWN: Descriptor = Descriptor::DEFAULT;
 
-protocols! {
-    Http "http",
-    Dns "dns",
-    Tls "tls",
-    Ssh "ssh",
-    Ftp "ftp",
-    FtpData "ftp-data",
-    Smtp "smtp",
-    Smb "smb",
-    Dcerpc "dcerpc",
-    Sip "sip",
-    // Recognised only: these have no transactions.
-    Http2 "http2",
-    Imap "imap",
-    Quic "quic",
-    Ntp "ntp",
-    Dhcp "dhcp",
-    Snmp "snmp",
-    Tftp "tftp",
-    Ike "ike",
-    Krb5 "krb5",
-    Rdp "rdp",
-    Rfb "rfb",
-    Mqtt "mqtt",
-    Telnet "telnet",
-}
+static BY_INDEX: [&Descriptor; Protocol::COUNT + 1] = {
+    let mut table = [&UNKNOWN; Protocol::COUNT + 1];
+    let mut at = 0;
+    while at < LIST.len() {
+        let index = LIST[at].id as usize - 1;
+        assert!(index < LIST.len() && table[index].id == 0, "take the next free id");
+        table[index] = LIST[at];
+        at += 1;
+    }
+    table
+};
 
 impl Protocol {
-    pub const COUNT: usize = Self::ALL.len();
+    pub const COUNT: usize = LIST.len();
 
-    pub const fn index(self) -> usize {
-        self as usize
+    /// In the order of [`Self::index`].
+    pub const ALL: &[Self] = &{
+        let mut all = [Self::with_id(1); Self::COUNT];
+        let mut index = 0;
+        while index < Self::COUNT {
+            all[index] = Self::with_id(index as u8 + 1);
+            index += 1;
+        }
+        all
+    };
+
+    pub(crate) const fn with_id(id: u8) -> Self {
+        Self(NonZeroU8::new(id).expect("ids begin at 1"))
     }
 
-    /// Also takes `http1`, and Snort's `ssl` and `netbios-ssn`.
+    pub(crate) const fn id(self) -> u8 {
+        self.0.get()
+    }
+
+    /// Below [`Self::COUNT`], or equal to it for an unknown protocol.
+    #[inline]
+    pub const fn index(self) -> usize {
+        let index = self.id() as usize - 1;
+        if index < Self::COUNT { index } else { Self::COUNT }
+    }
+
+    #[inline]
+    pub(crate) const fn descriptor(self) -> &'static Descriptor {
+        BY_INDEX[self.index()]
+    }
+
+    /// As in rule headers and in EVE's `app_proto`.
+    pub const fn name(self) -> &'static str {
+        self.descriptor().name
+    }
+
+    /// Also takes other spellings, such as Snort's.
     pub fn from_name(name: &str) -> Option<Self> {
-        match name {
-            "http1" => Some(Self::Http),
-            "ssl" => Some(Self::Tls),
-            "netbios-ssn" => Some(Self::Smb),
-            _ => Self::ALL.iter().copied().find(|protocol| protocol.name() == name),
-        }
+        let found = LIST.iter().find(|known| known.name == name || known.aliases.contains(&name));
+        found.map(|descriptor| Self::with_id(descriptor.id))
     }
 
     /// Whether a rule written for `self` applies to a flow that speaks `flow`.
     pub fn covers(self, flow: Self) -> bool {
-        self == flow
-            || matches!((self, flow), (Self::Dcerpc, Self::Smb) | (Self::Http, Self::Http2))
+        self == flow || flow.descriptor().answers_to.contains(&self)
+    }
+
+    /// Otherwise it is only recognised.
+    pub fn is_parsed(self) -> bool {
+        self.descriptor().parser.is_some()
+    }
+
+    pub fn runs_over_udp(self) -> bool {
+        self.descriptor().udp_ports.is_some()
+    }
+
+    /// Whether it is parsed beyond the stream depth.
+    #[inline]
+    pub fn is_endless(self) -> bool {
+        self.descriptor().is_endless
+    }
+
+    /// Whether raw bytes that wait for inspection still get it when encryption begins.
+    #[inline]
+    pub fn inspects_last_clear_bytes(self) -> bool {
+        self.descriptor().inspects_last_clear_bytes
+    }
+
+    /// The `event_type` of its log records.
+    pub fn log_type(self) -> Option<&'static str> {
+        Some(self.descriptor().logger?.event_type())
+    }
+}
+
+impl fmt::Debug for Protocol {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
     }
 }

@@ -3,15 +3,16 @@
 //! Protocols with a distinctive opening are found on any port. The others need their usual port too.
 
 use serde::{Deserialize, Serialize};
-use weir_wire::Direction::{self, ToClient, ToServer};
+use weir_wire::Direction;
 
-use crate::Protocol::{self, *};
 use crate::cut::starts_nocase;
-use crate::{dcerpc, dns, http, sip};
+use crate::protocols::LIST;
+use crate::{Config, Protocol};
 
-/// No opening is longer.
-pub(crate) const ENOUGH: usize = HTTP2_PREFACE.len();
-const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+/// No probe needs more of a stream.
+pub(crate) const ENOUGH: usize = 64;
+/// With fewer bytes than these from a client and a server, a stream is not given up.
+const LEAST: [usize; 2] = [17, 8];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Recognition {
@@ -21,96 +22,74 @@ pub(crate) enum Recognition {
     Failed,
 }
 
+/// The start of a stream, or a datagram.
 #[derive(Clone, Copy)]
 pub(crate) struct Sample<'a> {
     pub bytes: &'a [u8],
     pub direction: Direction,
-    pub datagram: bool,
+    pub is_datagram: bool,
     /// The server's.
     pub port: u16,
+    /// `port` is one of those of the protocol that is asked.
+    pub on_port: bool,
+    /// Client and server are a guess, and the probe may answer [`Fit::Backwards`].
+    pub may_be_backwards: bool,
+}
+
+/// What a probe makes of a sample.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fit {
+    No,
+    /// More of the stream may still show it.
+    TooShort,
+    /// Plausible, given that it is on the protocol's port.
+    ByPort,
+    /// Distinctive on any port.
+    ByContent,
+    /// Distinctive, and it says that it travels in the other direction.
+    Backwards,
+}
+
+impl Fit {
+    pub fn by_content(fits: bool) -> Self {
+        if fits { Self::ByContent } else { Self::No }
+    }
 }
 
 impl Sample<'_> {
-    pub fn recognise(self) -> Recognition {
-        let found = if self.datagram {
-            self.datagram_by_port().or_else(|| self.datagram_by_content())
-        } else {
-            self.stream_by_content().or_else(|| self.stream_by_port())
-        };
-        let enough = match self.direction {
-            ToClient if self.port != 53 => 8,
-            _ if HTTP2_PREFACE.starts_with(self.bytes) => ENOUGH,
-            _ => 17,
-        };
-        match found {
-            Some(protocol) => Recognition::Known(protocol),
-            None if self.datagram || self.bytes.len() >= enough => Recognition::Failed,
-            None => Recognition::Undecided,
-        }
+    pub fn is_request(&self) -> bool {
+        self.direction == Direction::ToServer
     }
 
-    fn stream_by_content(self) -> Option<Protocol> {
-        let starts = |prefixes: &[&[u8]]| prefixes.iter().any(|p| starts_nocase(self.bytes, p));
-        Some(match (self.direction, self.bytes) {
-            (_, [0x16, 3, 0..=3, ..]) | (ToClient, [0x15 | 0x17, 3, 0..=3, ..]) => Tls,
-            (ToServer, [0x80..=0xff, _, 1, 0, 2, ..] | [0x80..=0xff, _, 1, 3, 0..=3, ..]) => Tls,
-            (_, [_, _, _, _, 0xfd..=0xff, b'S', b'M', b'B', ..]) => Smb,
-            (ToServer, bytes) if http::begins_request(bytes) => Http,
-            (ToClient, _) if starts(&[b"HTTP/1.1", b"HTTP/1.0", b"HTTP/0.9"]) => Http,
-            _ if starts(&[b"SSH-"]) => Ssh,
-            (direction, bytes) if dcerpc::begins_stream(bytes, direction) => Dcerpc,
-            (ToServer, bytes) if bytes.starts_with(HTTP2_PREFACE) => Http2,
-            (ToServer, _) if starts(&[b"EHLO", b"HELO"]) => Smtp,
-            (ToServer, _) if starts(&[b"QUIT"]) && self.port != 21 => Smtp,
-            // As in Suricata, this takes in POP3 and IRC when they open with the same commands.
-            (ToServer, _) if starts(&[b"USER ", b"PASS ", b"PORT ", b"FEAT"]) => Ftp,
-            (ToClient, _) if starts(&[b"220 ("]) => Ftp,
-            (ToServer, _) if starts(&[b"1 capability"]) => Imap,
-            (_, [b'R', b'F', b'B', b' ', ..]) => Rfb,
-            (ToServer, [_, _, rest @ ..]) if dns::is_plain_query_start(rest) => Dns,
-            _ => return None,
-        })
+    /// In any case.
+    pub fn starts_with(&self, prefixes: &[&[u8]]) -> bool {
+        prefixes.iter().any(|prefix| starts_nocase(self.bytes, prefix))
     }
 
-    fn stream_by_port(self) -> Option<Protocol> {
-        Some(match (self.port, self.direction, self.bytes) {
-            (53, direction, [_, _, rest @ ..]) if dns::has_header(rest, direction) => Dns,
-            (443, ToServer, [0x80..=0xff, _, 1, ..]) => Tls,
-            (139 | 445, ToServer, [0x81, 0, ..]) | (139 | 445, ToClient, [0x82, 0, 0, 0, ..]) => {
-                Smb
+    pub fn by_port(&self, is_plausible: bool) -> Fit {
+        if self.on_port && is_plausible { Fit::ByPort } else { Fit::No }
+    }
+
+    /// Also says whether the bytes belong to the opposite direction.
+    pub fn recognise(mut self, config: &Config) -> (Recognition, bool) {
+        // A datagram has less in it that is distinctive, so there the port counts for more.
+        let best = if self.is_datagram { Fit::ByPort } else { Fit::ByContent };
+        let mut second_best = None;
+        let mut is_short = self.bytes.len() < LEAST[self.direction.index()];
+        for descriptor in LIST {
+            let Some(ports) = config.ports(descriptor, self.is_datagram) else { continue };
+            self.on_port = ports.contains(&self.port);
+            let known = Recognition::Known(Protocol::with_id(descriptor.id));
+            match (descriptor.probe)(&self) {
+                Fit::No => {}
+                Fit::TooShort => is_short = self.bytes.len() < ENOUGH,
+                Fit::Backwards => return (known, true),
+                fit if fit == best => return (known, false),
+                _ => second_best = second_best.or(Some(known)),
             }
-            (21, ToServer, bytes) if starts_nocase(bytes, b"AUTH ") => Ftp,
-            (3389, _, [3, 0, _, _, ..]) => Rdp,
-            (23, _, [0xff, 0xfb..=0xfe, _, ..]) => Telnet,
-            (1883, _, [0x10 | 0x20, _, _, ..]) => Mqtt,
-            (88, _, [0, 0, _, _, 0x6a..=0x6f | 0x7e, ..]) => Krb5,
-            _ => return None,
-        })
-    }
-
-    fn datagram_by_port(self) -> Option<Protocol> {
-        let length = self.bytes.len();
-        Some(match (self.port, self.bytes) {
-            (53, bytes) if dns::is_message(bytes, self.direction) => Dns,
-            (443 | 80, [0xc0..=0xff, ..]) if length >= 20 => Quic,
-            (443 | 80, [_, _, _, _, _, _, _, _, _, b'Q', b'0', ..]) => Quic,
-            (123, [first, ..]) if length >= 48 && matches!(first >> 3 & 7, 3 | 4) => Ntp,
-            (67 | 68, [1 | 2, ..]) if length >= 232 => Dhcp,
-            (161 | 162, [0x30, ..]) if length >= 8 => Snmp,
-            (69, [0, 1 | 2, .., 0]) => Tftp,
-            (500, bytes) if length >= 28 && matches!(bytes[17], 0x10 | 0x20) => Ike,
-            (88, [0x6a..=0x6f | 0x7e, ..]) if length > 10 => Krb5,
-            (5060, bytes) if sip::is_message(bytes) => Sip,
-            _ => return None,
-        })
-    }
-
-    fn datagram_by_content(self) -> Option<Protocol> {
-        // NetBIOS names, DNSCrypt, multicast DNS and LLMNR borrow the format of DNS.
-        let borrows_dns = matches!(self.port, 137 | 443 | 5353 | 5355);
-        if self.direction == ToServer && !borrows_dns && dns::is_plain_query(self.bytes) {
-            return Some(Dns);
         }
-        dcerpc::is_datagram(self.bytes, self.direction).then_some(Dcerpc)
+        let may_wait = is_short && !self.is_datagram;
+        let otherwise = if may_wait { Recognition::Undecided } else { Recognition::Failed };
+        (second_best.unwrap_or(otherwise), false)
     }
 }

@@ -1,36 +1,27 @@
-//! Room for buffers that are derived on demand and live for one visit.
+//! Room for values that are derived on demand and live for one visit.
 
 use std::cell::{Cell, OnceCell};
 
-use crate::Buffer;
-
-/// One per worker. Its allocations are reused from visit to visit.
-pub struct Scratch {
-    slots: Box<[Slot]>,
-    /// A bit per filled slot.
-    filled: Cell<u128>,
-}
-
-const _: () = assert!(Buffer::COUNT <= u128::BITS as usize);
-
+/// One per worker: a chain of slots, filled from the front. A visit derives only a few values, and
+/// the slots and their allocations are reused by the next.
 #[derive(Default)]
-struct Slot {
+pub struct Scratch {
+    /// Empty while the slot is free.
+    name: Cell<&'static str>,
     value: OnceCell<Vec<u8>>,
     spare: Cell<Vec<u8>>,
-}
-
-impl Default for Scratch {
-    fn default() -> Self {
-        Self { slots: Buffer::ALL.iter().map(|_| Slot::default()).collect(), filled: Cell::new(0) }
-    }
+    next: OnceCell<Box<Self>>,
 }
 
 impl Scratch {
-    /// The bytes that `build` writes; it runs once per visit at most.
-    pub(crate) fn derive(&self, buffer: Buffer, build: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
-        let slot = &self.slots[buffer.index()];
+    /// The bytes that `build` writes. For each `name` it runs once per visit at most.
+    pub(crate) fn derive(&self, name: &'static str, build: impl FnOnce(&mut Vec<u8>)) -> &[u8] {
+        let mut slot = self;
+        while !slot.name.get().is_empty() && slot.name.get() != name {
+            slot = slot.next.get_or_init(Box::default);
+        }
+        slot.name.set(name);
         slot.value.get_or_init(|| {
-            self.filled.set(self.filled.get() | 1 << buffer.index());
             let mut bytes = slot.spare.take();
             bytes.clear();
             build(&mut bytes);
@@ -39,11 +30,10 @@ impl Scratch {
     }
 
     pub(crate) fn reset(&mut self) {
-        let mut filled = self.filled.take();
-        while filled != 0 {
-            let slot = &mut self.slots[filled.trailing_zeros() as usize];
+        let mut next = Some(self);
+        while let Some(slot) = next.filter(|slot| !slot.name.take().is_empty()) {
             slot.spare.set(slot.value.take().unwrap_or_default());
-            filled &= filled - 1;
+            next = slot.next.get_mut().map(|next| &mut **next);
         }
     }
 }

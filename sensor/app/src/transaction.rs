@@ -1,30 +1,48 @@
-//! A transaction as detection sees it during one visit.
+//! A transaction as the rules and the loggers see it during one visit.
 
-use serde_json::{Map, Value};
+use std::any::Any;
+
+use weir_eve::Json;
 use weir_wire::Direction;
 
-use crate::text::Object;
-use crate::window::Files;
-use crate::{Buffer, Event, Facts, FileSize, Protocol, Scratch, Shape, Stage, UriPart};
+use crate::window::{Files, Window};
+use crate::{Event, FieldId, Protocol, Scratch, Shape, Stage};
 
-/// One direction of one transaction that has advanced since its last visit.
+/// One direction of a transaction that has changed since its last visit, or all of a finished one.
 pub struct Transaction<'a> {
     /// Counts from 0 within the flow, as EVE's `tx_id` does.
     pub id: u64,
     pub protocol: Protocol,
+    /// Of a finished transaction, the direction in which it began.
     pub direction: Direction,
     /// `None` on the first visit in this direction.
     pub previous: Option<Stage>,
     pub stage: Stage,
     /// A body or file has bytes that no earlier visit showed, or has just ended.
     pub window_due: bool,
-    /// HTTP trailers have been added to the buffers of [`Stage::Head`] since those were shown.
+    /// The buffers of [`Stage::Head`] have grown since they were shown, as by HTTP's trailers.
     pub head_revised: bool,
-    /// Raised since the last visit in this direction.
+    /// Raised since the last visit in this direction. Of a finished transaction, all of them.
     pub events: &'a [Event],
     pub(crate) all_events: &'a [Event],
     pub(crate) content: &'a dyn Content,
     pub(crate) scratch: &'a Scratch,
+}
+
+/// One value of a buffer.
+#[derive(Clone, Copy)]
+pub struct Value<'a> {
+    pub bytes: &'a [u8],
+    /// Where in its body or file a window begins: `depth` and `offset` count from the body's start.
+    pub offset: u64,
+    /// Nothing follows `bytes`.
+    pub complete: bool,
+}
+
+impl<'a> Value<'a> {
+    pub fn whole(bytes: &'a [u8]) -> Self {
+        Self { bytes, offset: 0, complete: true }
+    }
 }
 
 impl<'a> Transaction<'a> {
@@ -43,72 +61,71 @@ impl<'a> Transaction<'a> {
         self.all_events.contains(&event)
     }
 
-    /// How many values `buffer` may have. Some of them can still be absent.
-    pub fn count(&self, buffer: Buffer) -> usize {
-        match buffer.shape() {
-            _ if !buffer.protocols().contains(&self.protocol) => 0,
-            Shape::Single => 1,
-            Shape::Multi | Shape::Window => self.content.count(buffer, self.direction),
+    /// Whether `test` holds for any value that a buffer has now.
+    #[inline]
+    pub fn any_value(&self, buffer: FieldId, mut test: impl FnMut(Value) -> bool) -> bool {
+        let Some(field) = buffer.of(self.protocol) else { return false };
+        if buffer.spec().shape == Some(Shape::Single) {
+            return field.single(self.content, self.at()).map(Value::whole).is_some_and(test);
+        }
+        field.any(self.content, self.at(), &mut |value| {
+            test(Value { complete: value.complete || self.is_last(), ..value })
+        })
+    }
+
+    /// `part` is from [`FieldId::name_part`].
+    pub fn part(&self, buffer: FieldId, part: &str) -> Option<&'a [u8]> {
+        buffer.of(self.protocol)?.part(self.content, self.at(), part)
+    }
+
+    /// The direction from the source of its log record to the destination.
+    pub fn log_direction(&self) -> Direction {
+        let logger = self.protocol.descriptor().logger;
+        if logger.is_some_and(|logger| logger.is_from_sender()) {
+            self.direction
+        } else {
+            Direction::ToServer
         }
     }
 
-    /// `None` if absent, or not ready yet. A derived buffer is built once per visit.
-    pub fn buffer(&self, buffer: Buffer, index: usize) -> Option<&'a [u8]> {
-        if index > 0 && buffer.shape() == Shape::Single {
-            return None;
+    /// Writes the members of its log record that follow the header, if it has a record.
+    pub fn write_record(&self, json: &mut Json) {
+        if let Some(logger) = self.protocol.descriptor().logger {
+            logger.record(self.content, self.at(), json);
         }
-        self.content.buffer(buffer, index, self.direction, self.scratch)
     }
 
-    /// Where in its body or file a window begins: `depth` and `offset` count from the body's start.
-    pub fn window_offset(&self, buffer: Buffer, index: usize) -> u64 {
-        self.content.window_offset(buffer, index, self.direction).unwrap_or(0)
+    /// A JSON object with the members that an EVE alert gains, such as `{"http":{..}}`.
+    pub fn describe(&self) -> String {
+        let mut text = Vec::new();
+        Json::write(&mut text, |json| {
+            if let Some(logger) = self.protocol.descriptor().logger {
+                logger.alert(self.content, self.at(), json);
+            }
+        });
+        String::from_utf8(text).unwrap_or_default()
     }
 
-    /// Files are indexed as in [`Buffer::FileData`] and [`Buffer::FileName`].
-    pub fn file_size(&self, index: usize) -> Option<FileSize> {
-        self.content.file_size(index, self.direction)
-    }
-
-    pub fn facts(&self) -> Facts<'a> {
-        self.content.facts(self.direction)
-    }
-
-    /// The value of one HTTP header field, named in any case. Ready at [`Stage::Head`].
-    pub fn http_field(&self, name: &[u8]) -> Option<&'a [u8]> {
-        self.content.http_field(name, self.direction)
-    }
-
-    /// A part of [`Buffer::HttpUri`] or [`Buffer::HttpUriRaw`].
-    pub fn uri_part(&self, buffer: Buffer, part: UriPart) -> Option<&'a [u8]> {
-        self.content.uri_part(buffer, part, self.scratch)
-    }
-
-    /// The members that an EVE alert gains, such as `{"http": {..}}`.
-    pub fn eve(&self) -> Map<String, Value> {
-        self.content.eve(self.id, self.direction, self.scratch).0
+    #[inline]
+    pub(crate) fn at(&self) -> At<'a> {
+        At { id: self.id, direction: self.direction, scratch: self.scratch }
     }
 }
 
-/// What a protocol's transaction offers to a visit.
-pub(crate) trait Content {
-    fn buffer<'a>(
-        &'a self,
-        buffer: Buffer,
-        index: usize,
-        direction: Direction,
-        _: &'a Scratch,
-    ) -> Option<&'a [u8]> {
-        self.files(direction)?.buffer(buffer, index)
-    }
+/// The visit at which a field is read or a record is written.
+#[derive(Clone, Copy)]
+pub(crate) struct At<'a> {
+    /// The transaction's.
+    pub id: u64,
+    pub direction: Direction,
+    pub scratch: &'a Scratch,
+}
 
-    fn eve(&self, _id: u64, _: Direction, _: &Scratch) -> Object {
-        Object::default()
-    }
-
+/// A protocol's transaction. Its fields and its logger are in the protocol's descriptor.
+pub(crate) trait Content: Any {
     fn heap_size(&self) -> usize;
 
-    /// The files sent in a direction. The other defaults serve a protocol that has only files.
+    /// The files sent in a direction. The other defaults serve a protocol that keeps them so.
     fn files(&self, _: Direction) -> Option<&Files> {
         None
     }
@@ -117,20 +134,17 @@ pub(crate) trait Content {
         None
     }
 
-    fn count(&self, _: Buffer, direction: Direction) -> usize {
-        self.files(direction).map_or(0, Files::len)
+    /// The indices count from 0, without holes.
+    fn file(&self, index: usize, direction: Direction) -> Option<&Window> {
+        Some(&self.files(direction)?.get(index)?.window)
+    }
+
+    fn file_name<'a>(&'a self, index: usize, at: At<'a>) -> Option<&'a [u8]> {
+        Some(&self.files(at.direction)?.get(index)?.name)
     }
 
     fn window_due(&self, direction: Direction) -> bool {
         self.files(direction).is_some_and(Files::is_due)
-    }
-
-    fn window_offset(&self, _: Buffer, index: usize, direction: Direction) -> Option<u64> {
-        Some(self.files(direction)?.get(index)?.window.offset())
-    }
-
-    fn file_size(&self, index: usize, direction: Direction) -> Option<FileSize> {
-        Some(self.files(direction)?.get(index)?.window.size())
     }
 
     /// A visit is over: windows may move on.
@@ -145,17 +159,5 @@ pub(crate) trait Content {
         if let Some(files) = self.files_mut(direction) {
             files.finish(false);
         }
-    }
-
-    fn facts(&self, _: Direction) -> Facts<'_> {
-        Facts::None
-    }
-
-    fn http_field(&self, _name: &[u8], _: Direction) -> Option<&[u8]> {
-        None
-    }
-
-    fn uri_part<'a>(&'a self, _: Buffer, _: UriPart, _: &'a Scratch) -> Option<&'a [u8]> {
-        None
     }
 }

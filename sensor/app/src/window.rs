@@ -2,10 +2,17 @@
 
 use serde::{Deserialize, Deserializer, Serialize, de};
 
-use crate::{BodyConfig, Buffer, Counters, FileSize, Limit};
+use crate::{BodyConfig, Counters, Limit, Value};
 
 const MAX_OPEN_FILES: usize = 1024;
 pub(crate) const MAX_FILE_NAME: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileSize {
+    pub bytes: u64,
+    /// Otherwise the file is at least this long.
+    pub complete: bool,
+}
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Window {
@@ -54,7 +61,7 @@ impl Window {
     }
 
     /// Makes room at once for a body that has announced its length.
-    pub fn expect(&mut self, length: u64, config: &BodyConfig) {
+    pub fn reserve(&mut self, length: u64, config: &BodyConfig) {
         // An announcement costs the sender nothing, so it buys little.
         self.bytes.reserve(length.min(config.window.as_u64()).min(16 << 10) as usize);
     }
@@ -88,6 +95,10 @@ impl Window {
     /// The window, if it is due and holds anything new.
     pub fn bytes(&self) -> Option<&[u8]> {
         (self.due && self.bytes.len() > self.repeated).then_some(&self.bytes)
+    }
+
+    pub fn value(&self) -> Option<Value<'_>> {
+        Some(Value { bytes: self.bytes()?, offset: self.offset, complete: self.end == Some(true) })
     }
 
     pub fn offset(&self) -> u64 {
@@ -157,19 +168,6 @@ impl Files {
 
     pub fn get(&self, index: usize) -> Option<&File> {
         self.0.get(index)
-    }
-
-    pub fn buffer(&self, buffer: Buffer, index: usize) -> Option<&[u8]> {
-        let file = self.get(index).filter(|file| file.window.due)?;
-        match buffer {
-            Buffer::FileData => file.window.bytes(),
-            Buffer::FileName => Some(&file.name),
-            _ => None,
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        self.0.len()
     }
 
     pub fn is_due(&self) -> bool {

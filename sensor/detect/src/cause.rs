@@ -1,5 +1,7 @@
 //! Why a rule cannot be evaluated, in the rule writer's words.
 
+use weir_app::argument::Invalid;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Cause {
     #[error("the keyword `{0}` is not supported")]
@@ -46,6 +48,16 @@ impl Cause {
 impl From<weir_rules::Cause> for Cause {
     fn from(cause: weir_rules::Cause) -> Self {
         Self::Syntax(cause.to_string())
+    }
+}
+
+impl From<Invalid> for Cause {
+    fn from(invalid: Invalid) -> Self {
+        match invalid {
+            Invalid::Expected { expected, found } => Self::Expected { expected, found },
+            Invalid::NeverMatches(why) => Self::NeverMatches(why),
+            Invalid::Unsupported(what) => Self::Unsupported(what),
+        }
     }
 }
 

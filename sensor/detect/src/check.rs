@@ -1,6 +1,6 @@
 //! One step of a rule: a buffer and the program that it must match, or a fact.
 
-use weir_app::{Buffer, Shape, Stage, Transaction, UriPart};
+use weir_app::{FieldId, Stage, Transaction, Value};
 use weir_wire::Direction;
 
 use crate::keyword::fact::FactTest;
@@ -13,19 +13,17 @@ pub enum Source {
     /// The packet's payload, or the raw stream.
     Payload,
     Header(HeaderBuffer),
-    App(Buffer),
-    /// The value of one HTTP header field.
-    Field(Box<str>),
-    UriPart(Buffer, UriPart),
+    App(FieldId),
+    /// What an option picks from a buffer, such as one header field.
+    Part(FieldId, Box<str>),
 }
 
 impl Source {
     /// The application buffer that it is, or is a part of.
-    pub fn buffer(&self) -> Option<Buffer> {
+    pub fn buffer(&self) -> Option<FieldId> {
         match *self {
             Self::Payload | Self::Header(_) => None,
-            Self::App(buffer) | Self::UriPart(buffer, _) => Some(buffer),
-            Self::Field(_) => Some(Buffer::HttpHeader),
+            Self::App(buffer) | Self::Part(buffer, _) => Some(buffer),
         }
     }
 }
@@ -46,16 +44,14 @@ impl View {
     /// the time of the response.
     pub fn stage(&self, direction: Direction) -> Stage {
         match self.source.buffer() {
-            Some(buffer) => buffer.stage(direction).unwrap_or(Stage::Line),
+            Some(buffer) => buffer.spec().stage_in(direction).unwrap_or(Stage::Line),
             None => Stage::Start,
         }
     }
 
     /// It may hold something else at each visit of a transaction.
     pub fn changes(&self) -> bool {
-        self.source
-            .buffer()
-            .is_none_or(|buffer| buffer.shape() == Shape::Window || buffer == Buffer::FileName)
+        self.source.buffer().is_none_or(|buffer| buffer.spec().stage == Stage::Body)
     }
 
     /// Whether this visit shows something in it that no earlier one did.
@@ -73,34 +69,16 @@ impl View {
         transformer: &mut Transformer,
         mut test: impl FnMut(Block) -> bool,
     ) -> bool {
-        let mut test = |bytes: Option<&[u8]>, base: u64, complete: bool| {
-            bytes.is_some_and(|bytes| {
-                test(Block {
-                    bytes: transformer.apply(&self.transforms, bytes),
-                    base: base as usize,
-                    complete,
-                })
-            })
+        let mut test = |Value { bytes, offset, complete }: Value| {
+            let bytes = transformer.apply(&self.transforms, bytes);
+            test(Block { bytes, base: offset as usize, complete })
         };
         match &self.source {
             Source::Payload | Source::Header(_) => false,
-            Source::Field(name) => test(transaction.http_field(name.as_bytes()), 0, true),
-            Source::UriPart(buffer, part) => test(transaction.uri_part(*buffer, *part), 0, true),
-            Source::App(buffer) if buffer.shape() == Shape::Window => {
-                (0..transaction.count(*buffer)).any(|index| {
-                    let file_ended =
-                        || transaction.file_size(index).is_some_and(|size| size.complete);
-                    let complete =
-                        transaction.is_last() || *buffer == Buffer::FileData && file_ended();
-                    test(
-                        transaction.buffer(*buffer, index),
-                        transaction.window_offset(*buffer, index),
-                        complete,
-                    )
-                })
+            Source::App(buffer) => transaction.any_value(*buffer, test),
+            Source::Part(buffer, part) => {
+                transaction.part(*buffer, part).is_some_and(|bytes| test(Value::whole(bytes)))
             }
-            Source::App(buffer) => (0..transaction.count(*buffer))
-                .any(|index| test(transaction.buffer(*buffer, index), 0, true)),
         }
     }
 }

@@ -28,7 +28,8 @@ enum Pass {
     Flow,
 }
 
-/// The inspection of one subject.
+/// The inspection of one subject: first of its packet and stream, then of each transaction.
+#[must_use]
 pub struct Commit<'a> {
     detector: &'a Detector,
     tools: &'a mut Tools,
@@ -37,39 +38,46 @@ pub struct Commit<'a> {
     matches: &'a mut Vec<Match>,
     spoken: Spoken,
     pass: Pass,
+    earlier_matches: usize,
+    /// For the profiler.
+    began: Option<u64>,
 }
 
 impl<'a> Commit<'a> {
-    pub fn new(
+    /// Takes the candidates from the queue of its tools.
+    #[inline]
+    pub(crate) fn begin(
         detector: &'a Detector,
-        tools: &'a mut Tools,
+        (tools, began): (&'a mut Tools, Option<u64>),
         subject: &'a Subject,
         marks: &'a mut Marks,
+        app: Option<&App>,
         matches: &'a mut Vec<Match>,
     ) -> Self {
-        Self { detector, tools, subject, marks, matches, spoken: None, pass: Pass::Nothing }
+        let mut commit = Self {
+            spoken: app.and_then(|app| flow::spoken(app, subject.heading())),
+            pass: Pass::Nothing,
+            earlier_matches: matches.len(),
+            began,
+            detector,
+            tools,
+            subject,
+            marks,
+            matches,
+        };
+        if !commit.marks.is_passed() {
+            if let Some(packet) = subject.packet {
+                let tagged = |id| commit.matches.push(Match { id, on: MatchedOn::Tag });
+                commit.marks.tag_packet(packet.ip.bytes().len(), subject.time, tagged);
+            }
+            commit.verify_packet_rules();
+        }
+        commit
     }
 
-    /// Takes the candidates from the queue of its tools.
-    pub fn run(mut self, app: Option<&mut App>, app_scratch: &mut weir_app::Scratch) {
-        let (before, direction) = (self.matches.len(), self.subject.heading());
-        let is_passed = self.marks.is_passed();
-        self.spoken = app.as_deref().and_then(|app| flow::spoken(app, direction));
-        if !is_passed {
-            if let Some(packet) = self.subject.packet {
-                let tagged = |id| self.matches.push(Match { id, on: MatchedOn::Tag });
-                self.marks.tag_packet(packet.ip.bytes().len(), self.subject.time, tagged);
-            }
-            self.verify_packet_rules();
-        }
-        if let Some(app) = app.filter(|app| app.has_news(direction)) {
-            // A silenced flow is visited too, since visits free its transactions.
-            app.visit(direction, app_scratch, |transaction| {
-                if !is_passed {
-                    self.visit(transaction);
-                }
-            });
-        }
+    /// Lets `pass` rules have their effect.
+    #[inline]
+    pub fn finish(self) {
         if self.pass != Pass::Nothing {
             let is_pass = |found: &Match| {
                 self.detector
@@ -77,11 +85,12 @@ impl<'a> Commit<'a> {
                     .get(&found.id)
                     .is_some_and(|&rule| self.detector.signatures[rule as usize].pass)
             };
-            self.matches.extract_if(before.., |found| !is_pass(found)).for_each(drop);
+            self.matches.extract_if(self.earlier_matches.., |found| !is_pass(found)).for_each(drop);
         }
         if self.pass == Pass::Flow {
             self.marks.pass();
         }
+        self.tools.profiler.count_time(self.began);
     }
 
     fn verify_packet_rules(&mut self) {
@@ -162,7 +171,11 @@ impl<'a> Commit<'a> {
         header.of(packet).is_some_and(|bytes| self.tools.machine.matches(ops, Block::whole(bytes)))
     }
 
-    fn visit(&mut self, transaction: &Transaction) {
+    /// For each transaction that has changed in the subject's direction, oldest first.
+    pub fn visit(&mut self, transaction: &Transaction) {
+        if self.marks.is_passed() {
+            return;
+        }
         let detector = self.detector;
         let Tools { prefilter, transformer, queue, resumed, .. } = &mut *self.tools;
         resumed.clear();
@@ -209,9 +222,9 @@ impl<'a> Commit<'a> {
         let recurs = self.detector.transaction_rules.recurs(rule);
         match advance {
             Advance::Matched => {
-                self.fire(signature, true, || MatchedOn::Transaction {
+                self.fire(signature, true, || MatchedOn::Visit {
                     id: transaction.id,
-                    eve: transaction.eve(),
+                    members: transaction.describe(),
                 });
                 Some(FINISHED)
             }

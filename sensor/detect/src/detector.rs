@@ -17,7 +17,7 @@ use crate::packet_rules::PacketRules;
 use crate::parse::Parser;
 use crate::signature::Signature;
 use crate::transaction_rules::TransactionRules;
-use crate::{Cause, Class, Config, Marks, Match, Scratch, Subject};
+use crate::{Cause, Class, Config, Marks, Match, MatchedOn, Scratch, Subject};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot compile the rules' patterns: {0}")]
@@ -41,6 +41,7 @@ pub struct Detector {
     home_net: AddressSet,
     hash: RuleSetHash,
     loaded: usize,
+    is_whole: bool,
     skipped: Vec<Skipped>,
 }
 
@@ -60,6 +61,8 @@ impl Detector {
         let roles = (0..).map(|index| shard.map_or(Role::Alert, |shard| shard.role(index)));
         let mut present: Vec<_> =
             rules.rules().iter().zip(roles).filter(|(_, role)| *role != Role::Absent).collect();
+        let is_whole =
+            present.iter().filter(|(_, role)| *role == Role::Alert).count() == rules.rules().len();
         present.sort_by_cached_key(|(rule, _)| rank(rule));
 
         let mut parser = Parser::new(config);
@@ -95,6 +98,7 @@ impl Detector {
             home_net: rules.home_net().clone(),
             hash: rules.hash(),
             loaded,
+            is_whole,
             skipped,
         })
     }
@@ -102,6 +106,11 @@ impl Detector {
     /// How many rules alert here.
     pub fn loaded(&self) -> usize {
         self.loaded
+    }
+
+    /// Whether no rule alerts in another shard.
+    pub fn is_whole(&self) -> bool {
+        self.is_whole
     }
 
     /// The rules that would alert here, but cannot be evaluated.
@@ -156,14 +165,37 @@ impl Detector {
     /// The prefilter for the subject's payload and stream. It is pure, so any thread may run it,
     /// at any time before the commit.
     pub fn scan(&self, scratch: &mut Scratch, subject: &Subject, candidates: &mut Candidates) {
-        let plan = scratch.plans.get(self, subject);
+        let route = scratch.routes.get(self, subject);
         candidates.0.clear();
-        self.packet_rules.scan(plan, subject, &mut scratch.tools.prefilter, &mut candidates.0);
+        self.packet_rules.scan(route, subject, &mut scratch.tools.prefilter, &mut candidates.0);
     }
 
-    /// Verifies the candidates, scanning first if there are none, visits the transactions that
-    /// have advanced, and appends the matches. A flow's subjects must be committed in order. For
-    /// a packet without a flow, pass fresh `marks`.
+    /// Verifies the candidates, scanning first if there are none, and appends the matches. A flow's
+    /// subjects must come in order. For a packet without a flow, pass fresh `marks`.
+    #[inline]
+    pub fn begin<'a>(
+        &'a self,
+        scratch: &'a mut Scratch,
+        subject: &'a Subject,
+        candidates: Option<&Candidates>,
+        marks: &'a mut Marks,
+        app: Option<&App>,
+        matches: &'a mut Vec<Match>,
+    ) -> Commit<'a> {
+        scratch.tools.profiler.begin_inspection();
+        let began = scratch.tools.profiler.now();
+        match candidates {
+            Some(candidates) => scratch.tools.queue.clone_from(&candidates.0),
+            None => {
+                let mut candidates = Candidates(std::mem::take(&mut scratch.tools.queue));
+                self.scan(scratch, subject, &mut candidates);
+                scratch.tools.queue = candidates.0;
+            }
+        }
+        Commit::begin(self, (&mut scratch.tools, began), subject, marks, app, matches)
+    }
+
+    /// A whole [`Commit`], for a caller that wants no logs of `app`'s transactions.
     pub fn commit(
         &self,
         scratch: &mut Scratch,
@@ -173,18 +205,17 @@ impl Detector {
         app: Option<&mut App>,
         matches: &mut Vec<Match>,
     ) {
-        scratch.tools.profiler.begin_inspection();
-        let start = scratch.tools.profiler.now();
-        match candidates {
-            Some(candidates) => scratch.tools.queue.clone_from(&candidates.0),
-            None => {
-                let mut candidates = Candidates(std::mem::take(&mut scratch.tools.queue));
-                self.scan(scratch, subject, &mut candidates);
-                scratch.tools.queue = candidates.0;
+        let mut commit = self.begin(scratch, subject, candidates, marks, app.as_deref(), matches);
+        if let Some(app) = app {
+            app.visit(subject.heading(), &mut Default::default(), |changed| commit.visit(changed));
+        }
+        commit.finish();
+        for Match { on, .. } in matches {
+            if let MatchedOn::Visit { id, members } = on {
+                let eve = serde_json::from_str(members).unwrap_or_default();
+                *on = MatchedOn::Transaction { id: *id, eve };
             }
         }
-        Commit::new(self, &mut scratch.tools, subject, marks, matches).run(app, &mut scratch.app);
-        scratch.tools.profiler.count_time(start);
     }
 }
 

@@ -115,7 +115,8 @@ impl Marks {
         self.0.take_if(|stored| **stored == Stored::default());
     }
 
-    pub(crate) fn is_passed(&self) -> bool {
+    /// A `pass` rule has silenced the flow.
+    pub fn is_passed(&self) -> bool {
         self.0.as_ref().is_some_and(|stored| stored.passed)
     }
 

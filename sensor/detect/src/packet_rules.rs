@@ -69,7 +69,7 @@ struct Group {
     prefilter: Prefilter,
 }
 
-/// The parts of a [`Plan`]: groups to scan with, then rules that have no clue.
+/// The parts of a [`Route`]: groups to scan with, then rules that have no clue.
 #[derive(Clone, Copy)]
 enum Part {
     PacketGroups,
@@ -84,12 +84,12 @@ const PARTS: usize = Part::OnChunk as usize + 1;
 
 /// What one class of subjects must go through. Every packet reads one, so it is kept small.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Plan {
+pub struct Route {
     starts: [u32; PARTS + 1],
     items: Box<[u32]>,
 }
 
-impl Plan {
+impl Route {
     fn new(parts: [Vec<u32>; PARTS]) -> Self {
         let starts =
             std::array::from_fn(|part| parts[..part].iter().map(|items| items.len() as u32).sum());
@@ -169,7 +169,12 @@ impl PacketRules {
         }
     }
 
-    pub fn plan(&self, signatures: &[Signature], shortlist: &Shortlist, subject: &Subject) -> Plan {
+    pub fn route(
+        &self,
+        signatures: &[Signature],
+        shortlist: &Shortlist,
+        subject: &Subject,
+    ) -> Route {
         let mut parts: [Vec<u32>; PARTS] = Default::default();
         for (index, scopes) in &shortlist.groups {
             let input = self.groups[*index as usize].input;
@@ -193,13 +198,13 @@ impl PacketRules {
             };
             parts[part as usize].push(index);
         }
-        Plan::new(parts)
+        Route::new(parts)
     }
 
     /// Appends at least every rule that matches `subject`, but for those that wait for a flowbit.
     pub fn scan(
         &self,
-        plan: &Plan,
+        route: &Route,
         subject: &Subject,
         scratch: &mut prefilter::Scratch,
         rules: &mut Vec<u32>,
@@ -212,14 +217,14 @@ impl PacketRules {
         let (payload, chunks) = (subject.payload, subject.due_chunks());
         let stands_alone = !payload.is_empty() && !subject.payload_in_stream;
         if !payload.is_empty() {
-            scan(plan.get(Part::PacketGroups), payload, rules);
+            scan(route.get(Part::PacketGroups), payload, rules);
         }
         for chunk in chunks.iter().chain(stands_alone.then_some(&payload)) {
-            scan(plan.get(Part::StreamGroups), chunk, rules);
+            scan(route.get(Part::StreamGroups), chunk, rules);
         }
         let mut add = |part, is_due: bool| {
-            if is_due && !plan.get(part).is_empty() {
-                rules.extend_from_slice(plan.get(part));
+            if is_due && !route.get(part).is_empty() {
+                rules.extend_from_slice(route.get(part));
             }
         };
         add(Part::OnEveryPacket, true);

@@ -142,12 +142,15 @@ impl Draft<'_> {
         checks.extend(self.facts.drain(..).map(|fact| Check::Fact(Box::new(fact))));
         for check in &checks {
             match check {
-                Check::Fact(fact) => self.scope.keep_apps(Protocols::of(fact.protocols()))?,
+                Check::Fact(fact) => {
+                    self.scope.keep_apps(Protocols::of(fact.protocols()))?;
+                    self.scope.keep_directions(|direction| fact.has_direction(direction))?;
+                }
                 Check::Buffer { view, .. } => {
                     let Some(buffer) = view.source.buffer() else { continue };
                     self.scope.keep_apps(Protocols::of(buffer.protocols().iter().copied()))?;
                     self.scope.keep_directions(|direction| {
-                        sees_request || buffer.stage(direction).is_some()
+                        sees_request || buffer.spec().stage_in(direction).is_some()
                     })?;
                 }
             }

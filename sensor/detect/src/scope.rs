@@ -11,7 +11,7 @@ use crate::syntax::Comparison;
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Protocols(u64);
 
-const _: () = assert!(Protocol::COUNT <= u64::BITS as usize);
+const _: () = assert!(Protocol::COUNT < u64::BITS as usize);
 
 impl Protocols {
     pub fn of(protocols: impl IntoIterator<Item = Protocol>) -> Self {
@@ -21,6 +21,10 @@ impl Protocols {
     /// Those that a rule written for `protocol` applies to.
     pub fn covered_by(protocol: Protocol) -> Self {
         Self::of(Protocol::ALL.iter().copied().filter(|&spoken| protocol.covers(spoken)))
+    }
+
+    fn iter(self) -> impl Iterator<Item = Protocol> {
+        Protocol::ALL.iter().copied().filter(move |&protocol| self.contains(protocol))
     }
 
     pub fn contains(self, protocol: Protocol) -> bool {
@@ -91,11 +95,11 @@ impl Scope {
             name => {
                 let app = Protocol::from_name(name)
                     .ok_or_else(|| Cause::UnknownProtocol(name.to_owned()))?;
-                apps = Some(Protocols::covered_by(app));
-                IpProtocols::of(if matches!(app, Protocol::Http | Protocol::Tls | Protocol::Smtp) {
-                    &[TCP]
-                } else {
+                let covered = *apps.insert(Protocols::covered_by(app));
+                IpProtocols::of(if covered.iter().any(Protocol::runs_over_udp) {
                     &[TCP, UDP]
+                } else {
+                    &[TCP]
                 })
             }
         };

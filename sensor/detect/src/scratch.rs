@@ -1,16 +1,15 @@
 //! A worker's room to work in.
 
-use crate::plans::Plans;
 use crate::prefilter;
 use crate::profile::{Profile, Profiler};
 use crate::program::Machine;
+use crate::routes::Routes;
 use crate::transform::Transformer;
 
 /// One per worker. It serves any detector, and holds nothing that a result depends on.
 #[derive(Default)]
 pub struct Scratch {
-    pub(crate) plans: Plans,
-    pub(crate) app: weir_app::Scratch,
+    pub(crate) routes: Routes,
     pub(crate) tools: Tools,
 }
 

@@ -79,6 +79,13 @@ pub enum MatchedOn {
     Packet,
     /// The index of the slice in [`Subject::stream`].
     Stream(usize),
+    /// What [`Commit::visit`](crate::Commit::visit) was shown.
+    Visit {
+        id: u64,
+        /// See [`weir_app::Transaction::describe`].
+        members: String,
+    },
+    /// The same, from [`Detector::commit`](crate::Detector::commit).
     Transaction {
         id: u64,
         /// The members that its EVE record gains.

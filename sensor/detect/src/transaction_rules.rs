@@ -1,7 +1,7 @@
 //! The rules on application transactions, grouped by protocol, direction and buffer.
 
 use hashbrown::HashMap;
-use weir_app::{Buffer, Protocol, Shape, Transaction};
+use weir_app::{Protocol, Transaction};
 use weir_matcher::Builder;
 use weir_wire::Direction;
 
@@ -29,9 +29,8 @@ impl<'a> Trigger<'a> {
             }
             _ => None,
         });
-        let mut is_settled = true;
-        let views =
-            views.take_while(|(view, _)| std::mem::replace(&mut is_settled, !view.changes()));
+        let mut is_fixed = true;
+        let views = views.take_while(|(view, _)| std::mem::replace(&mut is_fixed, !view.changes()));
         let choices = views.map(|(view, ops)| (view, choose(view, ops)));
         match (
             choices.max_by_key(|(_, choice)| choice.map(|choice| choice.worth)),
@@ -50,33 +49,14 @@ impl<'a> Trigger<'a> {
 
 fn choose<'a>(view: &View, ops: &'a [Op]) -> Option<Choice<'a>> {
     let mut choice = clue::choose(ops, (0, u64::MAX), typical_length(view))?;
-    // These take so few values that even a whole one tells little.
-    let is_monotonous = matches!(
-        view.source.buffer(),
-        Some(
-            Buffer::HttpMethod
-                | Buffer::HttpStatCode
-                | Buffer::HttpStatMsg
-                | Buffer::HttpProtocol
-                | Buffer::HttpConnection
-        )
-    );
-    if is_monotonous {
+    if view.source.buffer().is_some_and(|buffer| buffer.spec().has_few_values) {
         choice.worth = choice.worth.min(2);
     }
     Some(choice)
 }
 
 fn typical_length(view: &View) -> usize {
-    match view.source.buffer() {
-        Some(buffer) if buffer.shape() == Shape::Window => 8192,
-        None | Some(Buffer::TlsCerts | Buffer::DcerpcStubData) => 1024,
-        Some(Buffer::HttpHeader | Buffer::HttpHeaderRaw | Buffer::HttpStart) => 256,
-        Some(
-            Buffer::HttpUri | Buffer::HttpUriRaw | Buffer::HttpRequestLine | Buffer::HttpCookie,
-        ) => 128,
-        _ => 64,
-    }
+    view.source.buffer().map_or(1024, |buffer| buffer.spec().typical_length)
 }
 
 struct Group {

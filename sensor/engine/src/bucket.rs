@@ -3,22 +3,31 @@
 use std::sync::{Arc, Weak};
 
 use serde::{Deserialize, Serialize};
-use weir_app::Expectations;
+use weir_app::{Expectations, Section};
 use weir_detect::Detector;
 use weir_flow::{Flows, Fragments, Handshakes, allocation};
 use weir_wire::Time;
 
 use crate::session::{Owned, Session};
 
-/// Changes with the layout of anything that a bucket holds, parsers and marks included.
-const VERSION: u8 = 2;
+/// The first byte of an encoded bucket. Sections follow, each with a version of its own, so this
+/// changes only with the form of a section.
+pub const BUCKET_FORMAT: u8 = 2;
+
+// The id and version of each section. A version changes with the layout of what the section holds,
+// apart from the sections that are nested in it.
+const FLOWS: (u8, u16) = (1, 1);
+const FRAGMENTS: (u8, u16) = (2, 1);
+const EXPECTATIONS: (u8, u16) = (3, 1);
+const ADOPTION: (u8, u16) = (4, 1);
+const HANDSHAKES: (u8, u16) = (5, 1);
 
 #[derive(Debug, Default)]
 pub struct Bucket(pub(crate) Option<Box<State>>);
 
 #[derive(Debug, thiserror::Error)]
 pub enum StateError {
-    #[error("bucket state has version {0}, but this sensor reads only version {VERSION}")]
+    #[error("bucket state has version {0}, but this sensor reads only version {BUCKET_FORMAT}")]
     Version(u8),
     #[error("bucket state is damaged: {0}")]
     Encoding(#[from] postcard::Error),
@@ -26,18 +35,18 @@ pub enum StateError {
     Unsound,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Default)]
 #[repr(C)] // so that what every packet reads comes first
 pub(crate) struct State {
-    #[serde(skip)]
     pub owned: Owned<usize>,
     pub flows: Flows<Session>,
     pub fragments: Fragments,
     pub expectations: Expectations,
     pub adoption: Adoption,
     pub handshakes: Handshakes,
+    /// Sections that could not be read, until they are counted.
+    pub skipped: usize,
     /// Only an identity: the detector that the marks and classes are for.
-    #[serde(skip)]
     pub detector: Weak<Detector>,
 }
 
@@ -58,15 +67,17 @@ impl Bucket {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(&self.0, vec![VERSION]).expect("every part has a known length")
+        let sections = self.0.as_deref().map_or_else(Vec::new, State::sections);
+        postcard::to_extend(&sections, vec![BUCKET_FORMAT]).expect("every part has a known length")
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, StateError> {
-        let state: Option<Box<State>> = match bytes {
-            [VERSION, rest @ ..] => postcard::from_bytes(rest)?,
+        let sections: Vec<Section> = match bytes {
+            [BUCKET_FORMAT, rest @ ..] => postcard::from_bytes(rest)?,
             [version, ..] => return Err(StateError::Version(*version)),
             [] => return Err(postcard::Error::DeserializeUnexpectedEnd.into()),
         };
+        let state = (!sections.is_empty()).then(|| State::read(&sections)).transpose()?;
         if state
             .as_ref()
             .is_some_and(|state| !state.flows.is_sound() || !state.fragments.is_sound())
@@ -89,7 +100,7 @@ impl Bucket {
     pub fn merge(&mut self, other: Self) {
         match (&mut self.0, other.0) {
             (Some(state), Some(other)) => {
-                state.flows.merge(other.flows, |session, other| session.marks.merge(other.marks));
+                state.flows.merge(other.flows, Session::merge);
                 state.detector = Weak::new();
             }
             (None, other) => self.0 = other,
@@ -102,12 +113,41 @@ impl State {
     /// Covers the accounts and what a search for a flow reads.
     pub const HOT_BYTES: usize = 136;
 
+    fn sections(&self) -> Vec<Section<'static>> {
+        vec![
+            Section::new(FLOWS, &self.flows),
+            Section::new(FRAGMENTS, &self.fragments),
+            Section::new(EXPECTATIONS, &self.expectations),
+            Section::new(ADOPTION, &self.adoption),
+            Section::new(HANDSHAKES, &self.handshakes),
+        ]
+    }
+
+    fn read(sections: &[Section]) -> postcard::Result<Box<Self>> {
+        let mut state = Box::<Self>::default();
+        for section in sections {
+            match section.tag() {
+                FLOWS => state.flows = section.read()?,
+                FRAGMENTS => state.fragments = section.read()?,
+                EXPECTATIONS => state.expectations = section.read()?,
+                ADOPTION => state.adoption = section.read()?,
+                HANDSHAKES => state.handshakes = section.read()?,
+                _ => state.skipped += 1,
+            }
+        }
+        if !sections.iter().any(|section| section.tag() == FLOWS) {
+            state.adoption = Adoption::Fresh;
+        }
+        Ok(state)
+    }
+
     pub fn is_empty(&self) -> bool {
         self.flows.is_empty()
             && self.fragments.is_empty()
             && self.expectations.is_empty()
             && self.handshakes.is_empty()
             && self.adoption == Adoption::No
+            && self.skipped == 0
     }
 
     /// Nothing expires before this.
@@ -126,6 +166,7 @@ impl State {
         for position in self.flows.positions() {
             self.flows.update(position, |flow| {
                 let session = &mut flow.attached;
+                self.skipped += session.drop_unreadable();
                 detector.adopt(&mut session.marks);
                 (session.class, session.charged, session.app_changed) =
                     (None, Owned::default(), true);

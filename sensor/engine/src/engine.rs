@@ -15,7 +15,7 @@ use weir_wire::{BUCKETS, Malformed, Packet, Placed, Time};
 use crate::bucket::{Adoption, COMPONENTS, State};
 use crate::inspector::Inspector;
 use crate::lending::{Executor, Forecast, Loan};
-use crate::report::Tally;
+use crate::report::{Loss, Tally};
 use crate::{Bucket, Load, Report, Rules, Settings, Work};
 
 /// Hits leave an engine unsorted. Packet times must not run backwards within a bucket, nor behind
@@ -133,6 +133,9 @@ impl Engine {
     pub fn put(&mut self, bucket: u16, Bucket(mut state): Bucket) {
         if let Some(state) = &mut state {
             state.adapt_to(&self.inspector.rules.detector);
+            self.inspector
+                .losses
+                .add(Loss::UnreadableState, std::mem::take(&mut state.skipped) as u64);
         }
         self.places[index_of(bucket)].state = state;
         self.take_stock(index_of(bucket));
@@ -175,7 +178,7 @@ impl Engine {
 
     /// The log records that were written and not yet taken.
     pub fn records(&mut self) -> &mut Records {
-        &mut self.inspector.records
+        &mut self.inspector.logs.records
     }
 
     pub fn scratch_mut(&mut self) -> &mut Scratch {

@@ -3,13 +3,14 @@
 mod admission;
 mod conversation;
 mod detection;
+mod guard;
 mod hits;
+mod logging;
 mod parsing;
 
 use std::sync::Arc;
 
 use weir_detect::{Match, Scratch};
-use weir_eve::Records;
 use weir_flow::Workspace;
 use weir_proto::{Hit, Origin};
 use weir_wire::{Malformed, Packet, Placed, Tunnel};
@@ -25,6 +26,8 @@ use crate::{Rules, Settings, Work};
 
 pub(crate) use admission::key_of;
 pub(crate) use detection::subject_of;
+use logging::Logs;
+pub use logging::log_types;
 
 /// The most datagrams, each inside the one before, that one frame may complete.
 const MAX_REASSEMBLIES: u8 = 8;
@@ -37,16 +40,18 @@ pub(crate) struct Inspector {
     pub workspace: Workspace,
     pub shed: Vec<Work>,
     pub meter: Meter,
-    pub records: Records,
+    pub logs: Logs,
     pub tallies: Tallies,
     pub losses: Losses,
     pub malformed: [u64; Malformed::ALL.len()],
     pub app_counters: weir_app::Counters,
     app_config: weir_app::Config,
+    app_scratch: weir_app::Scratch,
     flood: FloodDetector,
     takes_census: bool,
     failures: Failures,
     matches: Vec<Match>,
+    panics: u64,
     wants_payload: bool,
     wants_attempts: bool,
     wants_summaries: bool,
@@ -76,16 +81,18 @@ impl Inspector {
             workspace: Workspace::new(settings.flow.clone()),
             shed: Vec::new(),
             meter: Meter::default(),
-            records: Records::default(),
+            logs: Logs::new(settings),
             tallies: Tallies::default(),
             losses: Losses::default(),
             malformed: [0; _],
             app_counters: weir_app::Counters::default(),
             app_config: settings.app.clone(),
+            app_scratch: weir_app::Scratch::default(),
             flood: FloodDetector::new(settings.engine.flood.clone()),
             takes_census: settings.census && settings.engine.flood.enabled,
             failures: Failures::default(),
             matches: Vec::new(),
+            panics: 0,
             wants_payload: settings.engine.payload,
             wants_attempts: settings.attempts,
             wants_summaries: settings.summaries,

@@ -1,7 +1,7 @@
 //! Packets in, hits out: flow, app and detect joined, with no I/O and no clock.
 //!
 //! An [`Engine`] owns buckets and keeps their time and memory. Its inspector takes each packet
-//! through tunnels, fragments, flows and parsers to detection.
+//! through tunnels, fragments, flows and parsers to detection and the loggers.
 
 mod bucket;
 mod census;
@@ -15,9 +15,10 @@ mod session;
 mod settings;
 mod shedding;
 
-pub use bucket::{Bucket, StateError};
+pub use bucket::{BUCKET_FORMAT, Bucket, StateError};
 pub use engine::Engine;
 pub use flood::FloodConfig;
+pub use inspector::log_types;
 pub use lending::{Executor, Helper, Jobs};
 pub use load::{BucketLoad, HeavyFlow, Load};
 pub use report::{Report, Warning};

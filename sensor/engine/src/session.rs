@@ -1,17 +1,23 @@
 //! What the engine attaches to each flow.
 
-use serde::{Deserialize, Serialize};
-use weir_app::{App, Protocol};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use weir_app::{App, Protocol, Section};
 use weir_detect::{Class, Marks};
 use weir_flow::{Attachment, Flow, allocation};
 use weir_wire::{Direction, Endpoints, Vlans};
 
+// The id and version of each section of a session, as in a bucket. Parsers have their own in APP.
+const APP: (u8, u16) = (1, 1);
+const MARKS: (u8, u16) = (2, 1);
+const CARRIER: (u8, u16) = (3, 1);
+const SEEN: (u8, u16) = (4, 1);
+
 /// Pairs are indexed by [`Direction`].
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Default)]
 pub(crate) struct Session {
     /// Made for the first bytes.
     pub app: Option<App>,
-    /// The only state that depends on the rules.
+    /// With `alerted`, the only state that depends on the rules.
     pub marks: Marks,
     /// How the latest data came, for hits that no packet causes.
     pub vlans: Vlans,
@@ -20,14 +26,15 @@ pub(crate) struct Session {
     pub shown: [Detected; 2],
     /// An ICMP error about the flow has gone this way.
     pub errors: [bool; 2],
+    /// A rule has matched. It is noted only for `flow` records.
+    pub alerted: bool,
+    /// Sections that could not be read, until they are counted.
+    skipped: u8,
     /// A cache, valid for the bucket's detector.
-    #[serde(skip)]
     pub class: Option<Class>,
     /// What the bucket's accounts hold for this flow.
-    #[serde(skip)]
     pub charged: Owned<u32>,
     /// The parser or the rules may have allocated since.
-    #[serde(skip)]
     pub app_changed: bool,
 }
 
@@ -61,10 +68,57 @@ impl Attachment for Session {
             && self.vlans == Vlans::default()
             && self.tunnel.is_none()
             && self.errors == [false; 2]
+            && !self.alerted
+    }
+}
+
+impl Serialize for Session {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut sections = vec![Section::new(SEEN, &(self.shown, self.errors, self.alerted))];
+        sections.extend(self.app.as_ref().map(|app| Section::new(APP, app)));
+        if !self.marks.is_empty() {
+            sections.push(Section::new(MARKS, &self.marks));
+        }
+        if self.vlans != Vlans::default() || self.tunnel.is_some() {
+            sections.push(Section::new(CARRIER, &(self.vlans, &self.tunnel)));
+        }
+        sections.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Session {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::read(&Vec::<Section>::deserialize(deserializer)?).map_err(de::Error::custom)
     }
 }
 
 impl Session {
+    fn read(sections: &[Section]) -> postcard::Result<Self> {
+        let mut session = Self::default();
+        for section in sections {
+            match section.tag() {
+                APP => session.app = Some(section.read()?),
+                MARKS => session.marks = section.read()?,
+                CARRIER => (session.vlans, session.tunnel) = section.read()?,
+                SEEN => (session.shown, session.errors, session.alerted) = section.read()?,
+                _ => session.skipped = session.skipped.saturating_add(1),
+            }
+        }
+        Ok(session)
+    }
+
+    /// Returns how many of its parts were handed off in a form that this version cannot read.
+    pub fn drop_unreadable(&mut self) -> usize {
+        let parsers = self.app.as_mut().map_or(0, App::drop_unreadable);
+        parsers + usize::from(std::mem::take(&mut self.skipped))
+    }
+
+    /// Adds what the rules of another shard know of the same flow.
+    pub fn merge(&mut self, other: Self) {
+        self.marks.merge(other.marks);
+        self.alerted |= other.alerted;
+    }
+
     /// EVE's `app_proto`, or nothing while that is unknown.
     pub fn protocol_name(&self) -> &'static str {
         match &self.app {

@@ -13,6 +13,9 @@ pub struct Config {
     /// Send the bytes that a rule matched in along with each hit. `outputs.eve.payload` sets it.
     #[serde(skip)]
     pub payload: bool,
+    /// For log records. `outputs.eve.community_id_seed` sets it.
+    #[serde(skip)]
+    pub community_id_seed: u16,
     /// When new connections to one host count as a flood, and what is done then.
     pub flood: FloodConfig,
 }

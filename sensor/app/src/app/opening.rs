@@ -3,9 +3,9 @@
 use weir_wire::Direction;
 
 use super::{App, Outcome, Transport};
-use crate::parser::AnyParser;
+use crate::parser::Opening;
 use crate::recognise::{ENOUGH, Recognition, Sample};
-use crate::{Context, Event, Protocol, ftp, smb};
+use crate::{Context, Event, Protocol};
 
 /// How much one direction may send, unrecognised, while the other could still name the protocol.
 const MAX_UNRECOGNISED: usize = 64 << 10;
@@ -25,6 +25,17 @@ impl App {
         }
         let sample = if held.is_empty() { bytes } else { &held };
         if self.sides[direction.index()].recognition == Recognition::Undecided {
+            let (from, is_udp) = (context.client.ip(), self.transport.has_datagrams());
+            if let Some(announced) =
+                context.expectations.claim(from, context.server, is_udp, context.time)
+                && context.config.ports(announced.protocol.descriptor(), is_udp).is_some()
+            {
+                let known = Recognition::Known(announced.protocol);
+                self.sides.iter_mut().for_each(|side| side.recognition = known);
+                let opening =
+                    Opening { transport: self.transport, direction, note: &announced.note };
+                return self.start(announced.protocol, &opening, sample, context, outcome);
+            }
             let (recognition, reversed) = self.recognise(direction, sample, context);
             self.sides[direction.index()].recognition = recognition;
             if let Recognition::Known(protocol) = recognition {
@@ -32,12 +43,13 @@ impl App {
                 if reversed {
                     self.reverse(context, outcome);
                 }
-                return self.start(protocol, direction, sample, context, outcome);
+                let opening = Opening { transport: self.transport, direction, note: &[] };
+                return self.start(protocol, &opening, sample, context, outcome);
             }
         }
         let both_failed = Direction::BOTH.iter().all(|&direction| self.failed_in(direction));
         if both_failed || (!self.transport.has_datagrams() && sample.len() > MAX_UNRECOGNISED) {
-            outcome.event = self.unmet_expectation(None);
+            outcome.event = self.missing_successor(None);
             outcome.event = outcome.event.or((!both_failed).then_some(Event::DetectionSkipped));
             self.sides.iter_mut().for_each(|side| side.recognition = Recognition::Failed);
             (self.protocol, self.stopped) = (None, true);
@@ -62,7 +74,7 @@ impl App {
             held.extend_from_slice(&bytes[..bytes.len().min(ENOUGH)]);
         }
         let sample = if held.is_empty() { bytes } else { &held };
-        let recognition = self.sample(direction, sample, context).recognise();
+        let recognition = self.sample(direction, sample, context).recognise(context.config).0;
         self.sides[direction.index()].recognition = recognition;
         match recognition {
             Recognition::Undecided => {
@@ -85,45 +97,34 @@ impl App {
     }
 
     fn sample<'a>(&self, direction: Direction, bytes: &'a [u8], context: &Context) -> Sample<'a> {
-        // What follows STARTTLS is probed as if it were on TLS's own port.
-        let port = if self.expected == Some(Protocol::Tls) { 443 } else { context.server.port() };
-        Sample { bytes, direction, datagram: self.transport.has_datagrams(), port }
+        let is_datagram = self.transport.has_datagrams();
+        // What follows a hand-over, such as STARTTLS, is probed as if it were on its own port.
+        let own_ports =
+            self.successor.and_then(|next| context.config.ports(next.descriptor(), is_datagram));
+        let port = own_ports.and_then(<[u16]>::first).map_or(context.server.port(), |&port| port);
+        Sample { bytes, direction, is_datagram, port, on_port: false, may_be_backwards: false }
     }
 
     /// Also says whether the bytes belong to the opposite direction.
     fn recognise(
-        &mut self,
+        &self,
         direction: Direction,
         bytes: &[u8],
-        context: &mut Context,
+        context: &Context,
     ) -> (Recognition, bool) {
-        if !self.transport.has_datagrams()
-            && let Some(expectation) =
-                context.expectations.claim(context.client.ip(), context.server, context.time)
-        {
-            self.parser =
-                Some(AnyParser::FtpData(Box::new(ftp::Data::new(expectation, direction, context))));
-            self.sides[direction.reversed().index()].recognition =
-                Recognition::Known(Protocol::FtpData);
-            return (Recognition::Known(Protocol::FtpData), false);
-        }
         let sample = self.sample(direction, bytes, context);
-        if self.transport == Transport::TcpMidstream
-            && smb::sender(bytes) == Some(direction.reversed())
-        {
-            return (Recognition::Known(Protocol::Smb), true);
-        }
-        let forward = sample.recognise();
+        let may_be_backwards = self.transport == Transport::TcpMidstream;
+        let forward = Sample { may_be_backwards, ..sample }.recognise(context.config);
         let ends_are_a_guess = self.transport != Transport::Tcp && self.original.is_none();
-        if ends_are_a_guess && !matches!(forward, Recognition::Known(_)) {
+        if ends_are_a_guess && !matches!(forward.0, Recognition::Known(_)) {
             let port =
                 if self.transport.is_midstream() { context.client.port() } else { sample.port };
             let backward = Sample { direction: direction.reversed(), port, ..sample };
-            if let known @ Recognition::Known(_) = backward.recognise() {
+            if let known @ Recognition::Known(_) = backward.recognise(context.config).0 {
                 return (known, true);
             }
         }
-        (forward, false)
+        forward
     }
 
     fn reverse(&mut self, context: &mut Context, outcome: &mut Outcome) {
@@ -135,26 +136,24 @@ impl App {
         }
     }
 
-    fn unmet_expectation(&self, found: Option<Protocol>) -> Option<Event> {
-        (self.expected == Some(Protocol::Tls) && found != self.expected)
-            .then_some(Event::NoTlsAfterStarttls)
+    fn missing_successor(&self, found: Option<Protocol>) -> Option<Event> {
+        self.successor.filter(|_| found != self.successor)?.descriptor().if_missing
     }
 
     fn start(
         &mut self,
         protocol: Protocol,
-        direction: Direction,
+        opening: &Opening,
         bytes: &[u8],
         context: &mut Context,
         outcome: &mut Outcome,
     ) {
-        let other = direction.reversed();
+        let (direction, other) = (opening.direction, opening.direction.reversed());
         let earlier = self.take_unrecognised(other);
         self.protocol = Some(protocol);
-        outcome.event = self.unmet_expectation(Some(protocol)).or(outcome.event);
-        if self.parser.is_none() {
-            self.parser = AnyParser::new(protocol, self.transport);
-        }
+        outcome.event = self.missing_successor(Some(protocol)).or(outcome.event);
+        self.parser = (protocol.descriptor().parser)
+            .map(|parser| (parser.open)(protocol, parser.version, opening, context));
         self.stopped = self.parser.is_none();
         if self.failed_in(other) && !self.transport.has_datagrams() {
             outcome.event.get_or_insert(Event::OnlyOneDirection);

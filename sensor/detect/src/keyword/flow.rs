@@ -60,7 +60,7 @@ pub enum Side {
     Either,
 }
 
-/// What one direction was recognised as, once that is settled: a protocol, or none.
+/// What one direction was recognised as, once that is decided: a protocol, or none.
 pub type Spoken = Option<Option<Protocol>>;
 
 pub fn spoken(app: &App, direction: Direction) -> Spoken {

@@ -1,5 +1,6 @@
 //! Keywords that test the headers of one packet.
 
+use weir_app::argument;
 use weir_wire::{Packet, protocol};
 
 use crate::cause::{Cause, Result};
@@ -95,8 +96,8 @@ impl HeaderTest {
     pub fn parse(name: &str, argument: &str) -> Result<Option<Self>> {
         if let Some(&(_, read)) = NUMBERS.iter().find(|(names, _)| names.contains(&name)) {
             let value = |text: &str| match text.trim().strip_prefix(['x', 'X']) {
-                Some(hex) => number(&format!("0x{hex}")),
-                None => number(text),
+                Some(hex) => argument::number(&format!("0x{hex}")),
+                None => argument::number(text),
             };
             return Ok(Some(Self::Number(read, Comparison::parse_with(argument, value)?)));
         }
@@ -276,7 +277,6 @@ pub fn ip_protocols(argument: &str) -> Result<Comparison> {
         ("sctp", 132),
         ("udplite", 136),
     ];
-    let value =
-        |text: &str| number(text).or_else(|_| one_of(negation(text).1, "an IP protocol", NAMES));
-    Comparison::parse_with(argument, value)
+    let named = |text: &str| argument::one_of(negation(text).1, "an IP protocol", NAMES);
+    Ok(Comparison::parse_with(argument, |text| argument::number(text).or_else(|_| named(text)))?)
 }

@@ -3,7 +3,7 @@
 //! A sticky keyword chooses the buffer for those after it. A modifier, or a flag of `pcre`, moves
 //! a single keyword.
 
-use weir_app::{Buffer, Shape, UriPart};
+use weir_app::{FieldId, Shape};
 use weir_rules::{Dialect, Rule, syntax};
 
 use crate::cause::{Cause, Result};
@@ -18,7 +18,7 @@ use crate::program::content::Content;
 use crate::program::length::{IsDataAt, Size};
 use crate::program::pcre::Pcre;
 use crate::program::variable::Names;
-use crate::syntax::{name_and_value, one_of};
+use crate::syntax::unquoted;
 use crate::transform::Transform;
 
 /// A list of keywords: those of a buffer, or of the bytes last decoded from it.
@@ -66,7 +66,6 @@ impl<'a> Buffers<'a> {
     pub fn add(&mut self, name: &str, argument: &str) -> Result<bool> {
         match name {
             "content" => self.add_content(argument, None)?,
-            "uricontent" => self.add_content(argument, Some(Buffer::HttpUri))?,
             // Snort 2 leaves such a content to its prefilter, which ignores case.
             "fast_pattern" if argument == "only" && legacy::is_for_snort(self.rule) => {
                 self.modify_content(name, argument)?;
@@ -118,7 +117,7 @@ impl<'a> Buffers<'a> {
         if let Some(source) = self.sticky_source(name, argument)? {
             self.require_used()?;
             self.chosen = Some(View::of(source));
-        } else if let Some(buffer) = Buffer::from_modifier(name) {
+        } else if let Some(buffer) = FieldId::from_modifier(name) {
             self.move_content(buffer)?;
         } else if let Some(transform) = Transform::parse(name, argument, self.match_limit)? {
             // After a keyword, the first transform holds for those that follow it.
@@ -135,6 +134,9 @@ impl<'a> Buffers<'a> {
         } else if let Some((buffer, op)) =
             legacy::parse(name, argument, self.rule, self.match_limit)?
         {
+            let Some(op) = op else {
+                return self.add_content(argument, Some(buffer)).map(|()| true);
+            };
             let list = self.list_of(View::of(Source::App(buffer)));
             self.ops(list).insert(0, op);
         } else {
@@ -144,16 +146,17 @@ impl<'a> Buffers<'a> {
     }
 
     fn sticky_source(&self, name: &str, argument: &str) -> Result<Option<Source>> {
-        let snort3 = || match name {
-            "http_raw_cookie" => Some(Buffer::HttpCookie),
-            "http_raw_request" => Some(Buffer::HttpRequestLine),
-            "http_raw_status" => Some(Buffer::HttpResponseLine),
-            "http_version" => Some(Buffer::HttpProtocol),
-            _ => Buffer::from_modifier(name),
-        };
-        let source = match Buffer::from_sticky(name)
-            .or_else(|| snort3().filter(|_| self.rule.dialect == Dialect::Snort3))
-        {
+        if name == "frame" {
+            // The protocol may be left to the rule's header.
+            let frame = unquoted(argument);
+            let found = FieldId::from_frame(frame)
+                .or_else(|| FieldId::from_frame(&format!("{}.{frame}", self.rule.protocol)));
+            let unknown = || Cause::Unsupported(format!("the frame `{frame}`"));
+            return Ok(Some(Source::App(found.ok_or_else(unknown)?)));
+        }
+        let snort3 = || FieldId::from_snort3(name).filter(|_| self.rule.dialect == Dialect::Snort3);
+        let buffer = FieldId::from_keyword(name).filter(|field| field.spec().shape.is_some());
+        let source = match buffer.or_else(snort3) {
             Some(buffer) if !argument.is_empty() => part_of(buffer, argument)?,
             Some(buffer) => Source::App(buffer),
             None if matches!(name, "pkt_data" | "raw_data") => Source::Payload,
@@ -184,11 +187,13 @@ impl<'a> Buffers<'a> {
     }
 
     /// The list of `buffer`, or else the sticky one.
-    fn list_for(&mut self, buffer: Option<Buffer>) -> List {
+    fn list_for(&mut self, buffer: Option<FieldId>) -> List {
         if let Some(view) = self.chosen.take() {
             // Each mention of a buffer with several values may match another of them.
-            let is_multi =
-                view.source.buffer().is_some_and(|buffer| buffer.shape() == Shape::Multi);
+            let is_multi = view
+                .source
+                .buffer()
+                .is_some_and(|buffer| buffer.spec().shape == Some(Shape::Multi));
             self.sticky = Some(if is_multi { self.new_list(view) } else { self.list_of(view) });
         }
         match (buffer, self.sticky) {
@@ -237,7 +242,7 @@ impl<'a> Buffers<'a> {
         }
     }
 
-    fn add_content(&mut self, argument: &str, buffer: Option<Buffer>) -> Result<()> {
+    fn add_content(&mut self, argument: &str, buffer: Option<FieldId>) -> Result<()> {
         let written = syntax::Content::parse(argument)?;
         let mut modifiers = written.modifiers();
         let mut content = Content::new(written.bytes, written.negated)?;
@@ -261,7 +266,7 @@ impl<'a> Buffers<'a> {
         outcome.unwrap_or(Err(Cause::NoContent))
     }
 
-    fn move_content(&mut self, buffer: Buffer) -> Result<()> {
+    fn move_content(&mut self, buffer: FieldId) -> Result<()> {
         let from = self.latest_content.ok_or(Cause::NoContent)?;
         let ops = self.ops(from);
         let index =
@@ -277,9 +282,11 @@ impl<'a> Buffers<'a> {
         self.require_used()?;
         let used = self.buffers.drain(..).filter(|(_, ops)| !ops.is_empty());
         used.map(|(view, mut ops)| {
-            if view == View::of(Source::App(Buffer::HttpHost)) && ops.iter().any(needs_capitals) {
+            let is_lower_case = view.transforms.is_empty()
+                && view.source.buffer().is_some_and(|buffer| buffer.spec().is_lower_case);
+            if is_lower_case && ops.iter().any(needs_capitals) {
                 return Err(Cause::NeverMatches(
-                    "http.host is in lower case, but its content is not",
+                    "the buffer is in lower case, but its content is not",
                 ));
             }
             // Nothing is cheaper to test than a size, and it does not move the cursor.
@@ -294,25 +301,7 @@ fn needs_capitals(op: &Op) -> bool {
     matches!(op, Op::Content(content) if !content.nocase && !content.negated && content.bytes.iter().any(u8::is_ascii_uppercase))
 }
 
-/// Snort 3's `http_header:field NAME` and `http_uri:path`.
-fn part_of(buffer: Buffer, argument: &str) -> Result<Source> {
-    const PARTS: &[(&str, UriPart)] = &[
-        ("scheme", UriPart::Scheme),
-        ("host", UriPart::Host),
-        ("port", UriPart::Port),
-        ("path", UriPart::Path),
-        ("query", UriPart::Query),
-        ("fragment", UriPart::Fragment),
-    ];
-    match (buffer, name_and_value(argument)) {
-        (Buffer::HttpHeader | Buffer::HttpHeaderRaw, ("field", name))
-            if !name.is_empty() && !name.contains(',') =>
-        {
-            Ok(Source::Field(name.to_ascii_lowercase().into()))
-        }
-        (Buffer::HttpUri | Buffer::HttpUriRaw, _) => {
-            Ok(Source::UriPart(buffer, one_of(argument, "a part of a URI", PARTS)?))
-        }
-        _ => Err(Cause::Unsupported(format!("the option `{argument}`"))),
-    }
+fn part_of(buffer: FieldId, option: &str) -> Result<Source> {
+    let unknown = || Cause::Unsupported(format!("the option `{option}`"));
+    Ok(Source::Part(buffer, buffer.name_part(option).ok_or_else(unknown)??.into()))
 }

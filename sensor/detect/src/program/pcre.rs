@@ -1,7 +1,7 @@
 //! `pcre:"/pattern/flags"`.
 
 use pcre2_sys as sys;
-use weir_app::Buffer;
+use weir_app::FieldId;
 use weir_rules::syntax;
 
 use super::regex::Regex;
@@ -15,7 +15,7 @@ pub struct Pcre {
 
 impl Pcre {
     /// Also gives the buffer that a flag selects, if one does.
-    pub fn parse(argument: &str, match_limit: u32) -> Result<(Self, Option<Buffer>)> {
+    pub fn parse(argument: &str, match_limit: u32) -> Result<(Self, Option<FieldId>)> {
         let syntax::Pcre { negated, pattern, flags } = syntax::Pcre::parse(argument)?;
         let (mut options, mut relative, mut buffer) = (0, false, None);
         for flag in flags.chars() {
@@ -38,21 +38,6 @@ impl Pcre {
     }
 }
 
-fn buffer_of(flag: char) -> Result<Buffer> {
-    Ok(match flag {
-        'U' => Buffer::HttpUri,
-        'I' => Buffer::HttpUriRaw,
-        'P' => Buffer::HttpRequestBody,
-        'Q' => Buffer::HttpResponseBody,
-        'H' => Buffer::HttpHeader,
-        'D' => Buffer::HttpHeaderRaw,
-        'M' => Buffer::HttpMethod,
-        'C' | 'K' => Buffer::HttpCookie,
-        'S' => Buffer::HttpStatCode,
-        'Y' => Buffer::HttpStatMsg,
-        'V' => Buffer::HttpUserAgent,
-        'W' => Buffer::HttpHost,
-        'Z' => Buffer::HttpHostRaw,
-        _ => return Err(Cause::Unsupported(format!("the flag `{flag}`"))),
-    })
+fn buffer_of(flag: char) -> Result<FieldId> {
+    FieldId::from_pcre_flag(flag).ok_or_else(|| Cause::Unsupported(format!("the flag `{flag}`")))
 }

@@ -1,6 +1,6 @@
 //! The order in which a flow's parser, the rules and the loggers get their turns.
 
-use weir_app::Expectations;
+use weir_app::{App, Expectations};
 use weir_flow::{Arrival, Flow, Reach, Tracked};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::Direction;
@@ -25,7 +25,12 @@ impl Inspector {
         // The packet that ends a handshake is still inspected.
         let is_hidden = shed.raw_payload || flow.attached.is_encrypted();
         let original = flow.attached.original_protocol();
-        let mut event = self.parse(flow, expectations, arrival, shed.parsing);
+        if self.logs.wants_flows && flow.packets.iter().sum::<u64>() == 1 {
+            // A flow may never carry data, and its record still names its VLANs.
+            flow.attached.vlans = arrival.packet.vlans;
+        }
+        let mut event =
+            self.guarded(flow, |this, flow| this.parse(flow, expectations, arrival, shed.parsing));
         tracked.direction = flow.direction_of(arrival.sender);
         if flow.attached.original_protocol() != original && flow.tcp.is_some() {
             // What the other end said last must meet the rules while the old protocol still holds.
@@ -36,29 +41,39 @@ impl Inspector {
         self.inspect_in_flow(flow, tracked, (arrival.packet, payload), event, passage, hits);
     }
 
-    /// Parses and inspects all that a flow still holds at its end.
+    /// Parses, inspects and logs all that a flow still holds at its end.
     pub(super) fn flush(
         &mut self,
         flow: &mut Flow<Session>,
         stamp: Stamp,
-        _reason: FlowEnd,
+        reason: FlowEnd,
         hits: &mut Vec<Hit>,
     ) {
-        if flow.tcp.is_none() {
-            return;
-        }
         // What a dying flow announces must not depend on when the sweep came by.
-        let expectations = &mut Expectations::default();
-        let mut event = self.read_streams(
-            flow,
-            expectations,
-            Direction::ToServer,
-            Reach::Everything,
-            stamp.time,
-        );
-        self.close_parser(flow, expectations, stamp.time);
-        for direction in Direction::BOTH {
-            self.inspect_flush(flow, direction, Reach::Everything, stamp, event.take(), hits);
+        let (expectations, time) = (&mut Expectations::default(), stamp.time);
+        if flow.tcp.is_some() {
+            let mut event = self.guarded(flow, |this, flow| {
+                let (first, reach) = (Direction::ToServer, Reach::Everything);
+                let event = this.read_streams(flow, expectations, first, reach, time);
+                this.close_parser(flow, expectations, time);
+                event
+            });
+            for direction in Direction::BOTH {
+                self.inspect_flush(flow, direction, Reach::Everything, stamp, event.take(), hits);
+            }
+        } else if self.is_logging() {
+            // Rules see datagrams only as they come.
+            self.guarded(flow, |this, flow| {
+                this.close_parser(flow, expectations, time);
+                let Some(app) = &mut flow.attached.app else { return };
+                for direction in Direction::BOTH {
+                    app.visit_changed(direction, &mut this.app_scratch, |_| {});
+                }
+            });
         }
+        if flow.attached.app.as_ref().is_some_and(App::has_finished) {
+            self.finish_transactions(flow, stamp);
+        }
+        self.log_flow(flow, stamp, reason);
     }
 }

@@ -1,12 +1,14 @@
 //! Describes a packet or a flush to the rules.
 
-use weir_app::{Event, Protocol};
-use weir_detect::{Class, Marks, Subject};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use weir_app::{App, Event, Protocol};
+use weir_detect::{Class, Marks, MatchedOn, Subject};
 use weir_flow::{Flow, Reach, Runs, State, Tracked};
 use weir_proto::{Hit, Origin};
 use weir_wire::{Direction, Endpoints, Packet, Time, protocol};
 
-use super::hits::{Scene, Stamp};
+use super::hits::{Sighting, Stamp};
 use super::{Inspector, Passage};
 use crate::lending::Loan;
 use crate::report::Tally;
@@ -79,8 +81,9 @@ impl Inspector {
             reassembled: passage.origin == Origin::Defrag,
             ..bare(ends, packet.ports().is_some(), class, passage.placed.frame.time)
         };
-        if self.detect(&subject, &mut Marks::default(), None, None) {
-            self.report_matches(&subject, None, &Scene::of(packet, passage), hits);
+        self.detect(&subject, &mut Marks::default(), None, None);
+        if !self.matches.is_empty() {
+            self.report_matches(&subject, None, &Sighting::of(packet, passage), hits);
         }
     }
 
@@ -108,8 +111,10 @@ impl Inspector {
             reassembled: passage.origin == Origin::Defrag,
             ..bare(ends, false, class, passage.placed.frame.time)
         };
-        if self.detect(&subject, &mut flow.attached.marks, None, None) {
-            self.report_matches(&subject, Some(flow), &Scene::of(packet, passage), hits);
+        self.detect(&subject, &mut flow.attached.marks, None, None);
+        if !self.matches.is_empty() {
+            self.note_alert(&mut flow.attached);
+            self.report_matches(&subject, Some(flow), &Sighting::of(packet, passage), hits);
         }
     }
 
@@ -141,7 +146,7 @@ impl Inspector {
             subject,
             Reach::Acknowledged,
             passage.loan,
-            || Scene::of(packet, passage),
+            || Sighting::of(packet, passage),
             hits,
         );
     }
@@ -162,11 +167,11 @@ impl Inspector {
             || session.shown[direction.index()] != session.detected_in(direction)
             || event.is_some();
         if has_work {
-            let scene = Scene::flush(session, stamp);
+            let sighting = Sighting::flush(session, stamp);
             let class = self.class_of(flow);
             let subject =
                 Subject { established, event, ..subject_of(flow, direction, class, stamp.time) };
-            self.inspect_with_stream(flow, subject, reach, None, || scene, hits);
+            self.inspect_with_stream(flow, subject, reach, None, || sighting, hits);
         }
     }
 
@@ -178,7 +183,7 @@ impl Inspector {
         subject: Subject<'_>,
         reach: Reach,
         loan: Option<&Loan>,
-        scene: impl FnOnce() -> Scene<'a>,
+        sighting: impl Fn() -> Sighting<'a>,
         hits: &mut Vec<Hit>,
     ) {
         let direction = subject.direction.unwrap_or(Direction::ToServer);
@@ -196,16 +201,27 @@ impl Inspector {
         let protocol_detected = detected != shown && detected != Detected::Pending;
         let app = session.protocol();
         let subject = Subject { stream: &runs, stream_due, app, protocol_detected, ..subject };
-        if self.detect(&subject, &mut session.marks, session.app.as_mut(), loan) {
-            self.report_matches(&subject, Some(flow), &scene(), hits);
+        let has_panicked = !self.detect(&subject, &mut session.marks, session.app.as_mut(), loan);
+        if !self.matches.is_empty() {
+            self.note_alert(session);
+            self.report_matches(&subject, Some(flow), &sighting(), hits);
         }
+        let event = subject.event;
         drop(runs);
+        if has_panicked {
+            self.give_up_parsing(flow);
+        }
+        if let Some(event) = event {
+            self.log_event(flow, direction, sighting().stamp, event);
+        }
+        if flow.attached.app.as_ref().is_some_and(App::has_finished) {
+            self.finish_transactions(flow, sighting().stamp);
+        }
 
         let Some(tcp) = &mut flow.tcp else { return };
         if flow.attached.is_encrypted() {
-            // Suricata still inspects the other end's SSH key exchange, but not its TLS handshake.
             tcp.stop_inspecting(direction);
-            if app == Some(Protocol::Tls) {
+            if !app.is_some_and(Protocol::inspects_last_clear_bytes) {
                 tcp.stop_inspecting(direction.reversed());
             }
         } else if stream_due {
@@ -214,13 +230,19 @@ impl Inspector {
         tcp.trim(&mut self.workspace.pool);
     }
 
-    /// Returns whether anything matched.
+    fn note_alert(&self, session: &mut Session) {
+        let is_alert = |found: &weir_detect::Match| found.on != MatchedOn::Tag;
+        session.alerted |= self.logs.wants_flows && self.matches.iter().any(is_alert);
+    }
+
+    /// Shows the rules `subject`, and then each transaction that has changed in its direction.
+    /// Returns false if reading a transaction panicked.
     #[inline]
     fn detect(
         &mut self,
         subject: &Subject<'_>,
         marks: &mut Marks,
-        app: Option<&mut weir_app::App>,
+        app: Option<&mut App>,
         loan: Option<&Loan>,
     ) -> bool {
         let began = self.meter.now();
@@ -228,9 +250,18 @@ impl Inspector {
             (&self.rules.detector, &mut self.scratch, &mut self.matches);
         let candidates = loan.and_then(|loan| loan.redeem(subject, scratch));
         self.tallies.add(Tally::ScansKept, candidates.is_some());
-        detector.commit(scratch, subject, candidates, marks, app, matches);
+        let mut commit =
+            detector.begin(scratch, subject, candidates, marks, app.as_deref(), matches);
+        let changed =
+            app.zip(subject.direction).filter(|(app, direction)| app.has_news(*direction));
+        let is_sound = changed.is_none_or(|(app, direction)| {
+            let scratch = &mut self.app_scratch;
+            let visit = || app.visit_changed(direction, scratch, |changed| commit.visit(changed));
+            catch_unwind(AssertUnwindSafe(visit)).is_ok()
+        });
+        commit.finish();
         self.meter.end_rule_work(began);
-        !self.matches.is_empty()
+        is_sound
     }
 
     #[inline]

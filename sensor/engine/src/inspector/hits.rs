@@ -1,5 +1,7 @@
 //! Turns matches and the ends of flows into hits.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use weir_detect::{Match, MatchedOn, Subject};
 use weir_flow::{Flow, State};
 use weir_proto::hit::Kind;
@@ -32,6 +34,11 @@ impl Stamp {
         Self { time, balancer: 0, packet: 0 }
     }
 
+    /// Of the packet, if there is one.
+    pub fn number(self) -> Option<u64> {
+        (self.packet != 0).then_some(self.packet)
+    }
+
     fn hit(self, flow_id: u64, endpoints: weir_proto::Endpoints, vlans: Vlans, kind: Kind) -> Hit {
         Hit {
             time: self.time.0,
@@ -45,17 +52,17 @@ impl Stamp {
     }
 }
 
-/// The circumstances of an inspection, which the rules do not see.
+/// When and how a subject was seen, which goes into hits and is hidden from the rules.
 #[derive(Clone, Copy)]
-pub(super) struct Scene<'a> {
-    stamp: Stamp,
+pub(super) struct Sighting<'a> {
+    pub stamp: Stamp,
     origin: Origin,
     vlans: Vlans,
     outer: Option<Outer>,
     frame: Option<&'a Frame<'a>>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> Sighting<'a> {
     pub fn of(packet: &Packet<'_>, passage: &Passage<'a>) -> Self {
         Self {
             stamp: Stamp::of(passage.placed),
@@ -78,7 +85,7 @@ impl Inspector {
         &mut self,
         subject: &Subject<'_>,
         flow: Option<&Flow<Session>>,
-        scene: &Scene<'_>,
+        sighting: &Sighting<'_>,
         hits: &mut Vec<Hit>,
     ) {
         let endpoints = match subject.packet {
@@ -95,15 +102,15 @@ impl Inspector {
         let flow_id = flow.map_or(0, Flow::id);
         let mut matches = std::mem::take(&mut self.matches);
         for found in matches.drain(..) {
-            let kind = match (&found.on, scene.frame) {
+            let kind = match (&found.on, sighting.frame) {
                 (MatchedOn::Tag, None) => continue,
                 (MatchedOn::Tag, Some(frame)) => Kind::Tagged(TaggedPacket {
                     frame: frame.data.to_vec(),
                     link_type: frame.link.0.into(),
                 }),
-                _ => Kind::Rule(self.rule_match(found, subject, flow, scene)),
+                _ => Kind::Rule(self.rule_match(found, subject, flow, sighting)),
             };
-            hits.push(scene.stamp.hit(flow_id, endpoints, scene.vlans, kind));
+            hits.push(sighting.stamp.hit(flow_id, endpoints, sighting.vlans, kind));
         }
         self.matches = matches;
     }
@@ -113,35 +120,41 @@ impl Inspector {
         found: Match,
         subject: &Subject<'_>,
         flow: Option<&Flow<Session>>,
-        scene: &Scene<'_>,
+        sighting: &Sighting<'_>,
     ) -> RuleMatch {
         let inspected = match found.on {
             MatchedOn::Stream(run) => subject.stream.get(run).copied(),
-            MatchedOn::Transaction { .. } => subject.stream.last().copied(),
+            MatchedOn::Visit { .. } => subject.stream.last().copied(),
             _ => None,
         };
         let payload = if self.wants_payload { inspected.unwrap_or(subject.payload) } else { &[] };
         let stream = found.on != MatchedOn::Packet && subject.protocol == protocol::TCP;
         let app = flow.and_then(|flow| flow.attached.app.as_ref());
-        let (tx_id, eve) = match found.on {
-            MatchedOn::Transaction { id, eve } => Some((id, eve)),
-            _ if inspected.unwrap_or(subject.payload).is_empty() => None,
-            _ => app.zip(subject.direction).and_then(|(app, direction)| app.current_eve(direction)),
+        let mut current = None;
+        match (found.on, app.zip(subject.direction)) {
+            (MatchedOn::Visit { id, members }, _) => current = Some((id, members)),
+            (_, Some((app, direction))) if !inspected.unwrap_or(subject.payload).is_empty() => {
+                // A logger's panic must not cost the alert.
+                let describe = || {
+                    app.visit_current(direction, |only| current = Some((only.id, only.describe())))
+                };
+                catch_unwind(AssertUnwindSafe(describe)).ok();
+            }
+            _ => {}
         }
-        .unzip();
-        let transaction =
-            eve.map_or_else(String::new, |eve| serde_json::Value::Object(eve).to_string());
+        let (tx_id, transaction) =
+            current.map_or((None, String::new()), |(id, text)| (Some(id), text));
         RuleMatch {
             gid: found.id.gid,
             sid: found.id.sid,
             rule_set: self.rules.tag,
             to_client: subject.direction == Some(Direction::ToClient),
-            origin: scene.origin.into(),
+            origin: sighting.origin.into(),
             flow: flow.map(counts),
             app_proto: flow.map_or("", |flow| flow.attached.protocol_name()).to_owned(),
             tx_id,
             transaction,
-            tunnel: scene.outer.map(|outer| Tunnel {
+            tunnel: sighting.outer.map(|outer| Tunnel {
                 endpoints: Some(convert(outer.endpoints)),
                 depth: outer.depth.into(),
             }),

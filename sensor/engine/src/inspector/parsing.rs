@@ -198,7 +198,8 @@ fn apply_outcome(flow: &mut Flow<Session>, outcome: Outcome) {
     }
     let (Some(tcp), Some(app)) = (&mut flow.tcp, &flow.attached.app) else { return };
     for direction in Direction::BOTH {
-        let is_last_in_clear = app.is_encrypted() && app.protocol() == Some(Protocol::Ssh);
+        let is_last_in_clear =
+            app.is_encrypted() && app.protocol().is_some_and(Protocol::inspects_last_clear_bytes);
         if outcome.inspect_stream[direction.index()] || is_last_in_clear {
             tcp.urge(direction);
         }
@@ -206,8 +207,7 @@ fn apply_outcome(flow: &mut Flow<Session>, outcome: Outcome) {
             tcp.stop_parsing(direction);
         }
     }
-    // One SMB connection carries a whole day's files.
-    if app.protocol() == Some(Protocol::Smb) {
+    if app.protocol().is_some_and(Protocol::is_endless) {
         tcp.follow_endlessly();
     }
 }

@@ -1,0 +1,60 @@
+//! How a protocol describes itself. The rest of weir reads this, and names no protocol.
+
+use crate::field::FieldTable;
+use crate::logger::AnyLogger;
+use crate::parser::ParserType;
+use crate::recognise::{Fit, Sample};
+use crate::{Event, Protocol, Shorthand};
+
+pub(crate) struct Descriptor {
+    /// Stored and handed off. A new protocol takes the next free one, and none is ever reused.
+    pub id: u8,
+    /// As in rule headers, settings and EVE's `app_proto`.
+    pub name: &'static str,
+    /// Other names that rules use.
+    pub aliases: &'static [&'static str],
+    /// Rules that are written for these apply to it too.
+    pub answers_to: &'static [Protocol],
+    /// Its usual server ports, or `None` if it does not run over TCP.
+    pub tcp_ports: Option<&'static [u16]>,
+    pub udp_ports: Option<&'static [u16]>,
+    /// Judges the first bytes of one direction.
+    pub probe: fn(&Sample) -> Fit,
+    /// `None` for a protocol that is only recognised.
+    pub parser: Option<ParserType>,
+    /// Its buffers, frames and other keywords.
+    pub fields: &'static dyn FieldTable,
+    pub shorthands: &'static [Shorthand],
+    /// Its transactions carry files, so the file keywords apply.
+    pub has_files: bool,
+    pub events: &'static [Event],
+    /// Raised if another protocol hands over to it, and something else follows.
+    pub if_missing: Option<Event>,
+    pub logger: Option<&'static dyn AnyLogger>,
+    /// One connection may last a whole day, so it is parsed beyond the stream depth.
+    pub is_endless: bool,
+    /// When encryption begins, raw bytes that wait for inspection still get it.
+    pub inspects_last_clear_bytes: bool,
+}
+
+impl Descriptor {
+    /// What a descriptor does not mention.
+    pub const DEFAULT: Self = Self {
+        id: 0,
+        name: "unknown",
+        aliases: &[],
+        answers_to: &[],
+        tcp_ports: None,
+        udp_ports: None,
+        probe: |_| Fit::No,
+        parser: None,
+        fields: &(),
+        shorthands: &[],
+        has_files: false,
+        events: &[],
+        if_missing: None,
+        logger: None,
+        is_endless: false,
+        inspects_last_clear_bytes: false,
+    };
+}

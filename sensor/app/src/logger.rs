@@ -1,0 +1,74 @@
+//! How a protocol's transactions appear in EVE.
+
+use weir_eve::Json;
+
+use crate::field::Downcast;
+use crate::transaction::{At, Content};
+
+type Write<T> = fn(&T, At, &mut Json);
+
+/// For transactions of type `T`.
+pub(crate) struct Logger<T> {
+    event_type: &'static str,
+    record: Write<T>,
+    alert: Write<T>,
+    is_from_sender: bool,
+    capitalises_events: bool,
+}
+
+impl<T> Logger<T> {
+    /// `record` writes the members that follow a record's header, such as `"http":{..}`. It runs
+    /// once, when the transaction is finished. If it writes nothing, there is no record.
+    pub const fn new(event_type: &'static str, record: Write<T>) -> Self {
+        Self { event_type, record, alert: record, is_from_sender: false, capitalises_events: false }
+    }
+
+    /// What an alert gains, if that is not the same.
+    pub const fn in_alerts(mut self, alert: Write<T>) -> Self {
+        self.alert = alert;
+        self
+    }
+
+    /// The record's source is whoever began the transaction, and not always the client.
+    pub const fn sender_first(mut self) -> Self {
+        self.is_from_sender = true;
+        self
+    }
+
+    /// `anomaly` records spell its events in capitals.
+    pub const fn events_in_capitals(mut self) -> Self {
+        self.capitalises_events = true;
+        self
+    }
+}
+
+/// A logger of any protocol.
+pub(crate) trait AnyLogger: Sync {
+    fn event_type(&self) -> &'static str;
+    fn is_from_sender(&self) -> bool;
+    fn capitalises_events(&self) -> bool;
+    fn record(&self, content: &dyn Content, at: At, json: &mut Json);
+    fn alert(&self, content: &dyn Content, at: At, json: &mut Json);
+}
+
+impl<T: Content> AnyLogger for Logger<T> {
+    fn event_type(&self) -> &'static str {
+        self.event_type
+    }
+
+    fn is_from_sender(&self) -> bool {
+        self.is_from_sender
+    }
+
+    fn capitalises_events(&self) -> bool {
+        self.capitalises_events
+    }
+
+    fn record(&self, content: &dyn Content, at: At, json: &mut Json) {
+        T::of(content).into_iter().for_each(|content| (self.record)(content, at, json));
+    }
+
+    fn alert(&self, content: &dyn Content, at: At, json: &mut Json) {
+        T::of(content).into_iter().for_each(|content| (self.alert)(content, at, json));
+    }
+}

@@ -1,0 +1,44 @@
+//! The list of protocols.
+
+use crate::Protocol;
+use crate::descriptor::Descriptor;
+
+macro_rules! protocols {
+    ($($name:ident in $folder:ident,)*) => {
+        $(pub(crate) mod $folder;)*
+
+        #[allow(non_upper_case_globals, reason = "they are used like the variants of an enum")]
+        impl Protocol {
+            $(pub const $name: Self = Self::with_id($folder::DESCRIPTOR.id);)*
+        }
+
+        pub(crate) const LIST: &[&Descriptor] = &[$(&$folder::DESCRIPTOR,)*];
+    };
+}
+
+// Where two would take the same bytes, the earlier one wins. The order changes no id.
+protocols! {
+    Tls in tls,
+    Smb in smb,
+    Http in http,
+    Ssh in ssh,
+    Http2 in http2,
+    Smtp in smtp,
+    Ftp in ftp,
+    FtpData in ftp_data,
+    Imap in imap,
+    Rfb in rfb,
+    Dns in dns,
+    Dcerpc in dcerpc,
+    Sip in sip,
+    Quic in quic,
+    Ntp in ntp,
+    Dhcp in dhcp,
+    Snmp in snmp,
+    Tftp in tftp,
+    Ike in ike,
+    Krb5 in krb5,
+    Rdp in rdp,
+    Mqtt in mqtt,
+    Telnet in telnet,
+}

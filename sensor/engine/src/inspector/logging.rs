@@ -1,0 +1,241 @@
+//! Writes log records: of each finished transaction, of each anomaly and of each flow.
+//!
+//! Every shard finishes the same transactions at the same packet, whether or not it logs them. So a
+//! bucket holds just those that nobody has logged yet, whichever shard it comes from.
+
+use weir_app::{Event, Protocol, Transaction};
+use weir_eve::{Json, Records, Timestamp};
+use weir_flow::{Flow, State};
+use weir_proto::FlowEnd;
+use weir_wire::{Direction, Endpoints, Time, Vlans, protocol};
+
+use super::Inspector;
+use super::hits::Stamp;
+use crate::Settings;
+use crate::session::Session;
+
+const FLOW: &str = "flow";
+const ANOMALY: &str = "anomaly";
+
+/// The `event_type` of every record that an engine can write.
+pub fn log_types() -> Vec<&'static str> {
+    let of_protocols = Protocol::ALL.iter().filter_map(|protocol| protocol.log_type());
+    let mut types: Vec<_> = of_protocols.chain([FLOW, ANOMALY]).collect();
+    types.sort_unstable();
+    types.dedup();
+    types
+}
+
+pub(crate) struct Logs {
+    pub records: Records,
+    pub wants_flows: bool,
+    wants_any: bool,
+    wants_anomalies: bool,
+    /// By protocol, the type of its records if they are wanted.
+    wanted: [Option<&'static str>; Protocol::COUNT + 1],
+    community_id_seed: u16,
+    /// The record that is being written.
+    line: Vec<u8>,
+}
+
+/// What the records of one flow at one moment have in common.
+#[derive(Clone, Copy)]
+pub(super) struct Heading {
+    stamp: Stamp,
+    flow_id: u64,
+    to_server: Endpoints,
+    vlans: Vlans,
+}
+
+impl Heading {
+    pub fn of(flow: &Flow<Session>, stamp: Stamp) -> Self {
+        let to_server = flow.endpoints(Direction::ToServer);
+        Self { stamp, flow_id: flow.id(), to_server, vlans: flow.attached.vlans }
+    }
+}
+
+impl Logs {
+    pub fn new(settings: &Settings) -> Self {
+        let wanted = std::array::from_fn(|index| {
+            Protocol::ALL.get(index)?.log_type().filter(|name| settings.logs.has(name))
+        });
+        Self {
+            records: Records::default(),
+            wants_flows: settings.logs.has(FLOW),
+            wants_any: !settings.logs.is_empty(),
+            wants_anomalies: settings.logs.has(ANOMALY),
+            wanted,
+            community_id_seed: settings.engine.community_id_seed,
+            line: Vec::new(),
+        }
+    }
+
+    /// Every time in a record passes through here.
+    pub(super) fn printed(&self, time: Time) -> Timestamp {
+        Timestamp(time.0)
+    }
+
+    /// Writes a header whose source is the sender in `direction`, and then `members`. If they are
+    /// none, there is no record.
+    pub(super) fn write(
+        &mut self,
+        event_type: &'static str,
+        heading: &Heading,
+        (direction, tx_id): (Direction, Option<u64>),
+        members: impl FnOnce(&mut Json),
+    ) {
+        let Heading { stamp, flow_id, to_server, vlans } = *heading;
+        let ends = if direction == Direction::ToServer { to_server } else { to_server.reversed() };
+        let (time, mut has_members) = (self.printed(stamp.time), false);
+        self.line.clear();
+        Json::write(&mut self.line, |json| {
+            json.put("timestamp", time).put("flow_id", flow_id).put("pcap_cnt", stamp.number());
+            json.put("event_type", event_type).list("vlan", vlans.ids().iter().copied());
+            json.endpoints(&ends).put("ip_v", if ends.src.is_ipv6() { 6 } else { 4 });
+            json.put("community_id", identity(to_server).community_id(self.community_id_seed));
+            has_members = json.put("tx_id", tx_id).wrote(members);
+        });
+        if has_members {
+            self.records.push(event_type, flow_id, |out| out.extend_from_slice(&self.line));
+        }
+    }
+
+    fn transaction(&mut self, heading: &Heading, transaction: &Transaction) {
+        let place = (transaction.log_direction(), Some(transaction.id));
+        if let Some(event_type) = self.wanted[transaction.protocol.index()] {
+            self.write(event_type, heading, place, |json| transaction.write_record(json));
+        }
+        for &event in transaction.events {
+            self.anomaly(heading, place, Some(transaction.protocol), event);
+        }
+    }
+
+    fn anomaly(
+        &mut self,
+        heading: &Heading,
+        place: (Direction, Option<u64>),
+        protocol: Option<Protocol>,
+        event: Event,
+    ) {
+        if !self.wants_anomalies {
+            return;
+        }
+        let layer = if event.protocol().is_some() { "proto_parser" } else { "proto_detect" };
+        self.write(ANOMALY, heading, place, |json| {
+            json.object("anomaly", |json| {
+                json.put("app_proto", protocol.map(Protocol::name)).put("type", "applayer");
+                json.put("event", event.log_name()).put("layer", layer);
+            });
+        });
+    }
+}
+
+/// An ICMP flow's key has the reply's type where a packet has its code.
+fn identity(ends: Endpoints) -> Endpoints {
+    if is_icmp(&ends) { Endpoints { dst_port: 0, ..ends } } else { ends }
+}
+
+fn is_icmp(ends: &Endpoints) -> bool {
+    matches!(ends.protocol, protocol::ICMP | protocol::ICMPV6)
+}
+
+impl Inspector {
+    #[inline]
+    pub(super) fn is_logging(&self) -> bool {
+        self.logs.wants_any && self.rules.primary
+    }
+
+    /// Frees the transactions whose end the rules have seen. Each passes here once.
+    #[inline(never)]
+    pub(super) fn finish_transactions(&mut self, flow: &mut Flow<Session>, stamp: Stamp) {
+        let heading = self.is_logging().then(|| Heading::of(flow, stamp));
+        self.guarded(flow, |inspector, flow| {
+            flow.attached.app_changed = true;
+            let Some(app) = &mut flow.attached.app else { return };
+            app.visit_finished(&mut inspector.app_scratch, |transaction| {
+                if let Some(heading) = &heading {
+                    inspector.logs.transaction(heading, transaction);
+                }
+            });
+        });
+    }
+
+    /// For an event of recognition.
+    #[cold]
+    pub(super) fn log_event(
+        &mut self,
+        flow: &Flow<Session>,
+        direction: Direction,
+        stamp: Stamp,
+        event: Event,
+    ) {
+        if self.is_logging() {
+            let protocol = flow.attached.protocol();
+            self.logs.anomaly(&Heading::of(flow, stamp), (direction, None), protocol, event);
+        }
+    }
+
+    pub(super) fn log_flow(&mut self, flow: &Flow<Session>, stamp: Stamp, reason: FlowEnd) {
+        if !(self.logs.wants_flows && self.rules.primary) {
+            return;
+        }
+        let (start, end) = (self.logs.printed(flow.start), self.logs.printed(flow.last));
+        let state = match flow.state() {
+            State::New => "new",
+            State::Established => "established",
+            State::Closed => "closed",
+        };
+        let reason = match reason {
+            FlowEnd::Timeout => "timeout",
+            FlowEnd::Shutdown => "shutdown",
+            FlowEnd::Forced => "forced",
+        };
+        // A shard does not learn what the rules of the others match.
+        let alerted = self.rules.detector.is_whole().then_some(flow.attached.alerted);
+        let heading = Heading::of(flow, stamp);
+        self.logs.write(FLOW, &heading, (Direction::ToServer, None), |json| {
+            transport(flow, &heading.to_server, json);
+            protocols(&flow.attached, json);
+            json.object("flow", |json| {
+                json.put("pkts_toserver", flow.packets[0]).put("pkts_toclient", flow.packets[1]);
+                json.put("bytes_toserver", flow.bytes[0]).put("bytes_toclient", flow.bytes[1]);
+                json.put("start", start).put("end", end);
+                json.put("age", flow.last.secs().saturating_sub(flow.start.secs()));
+                json.put("state", state).put("reason", reason).put("alerted", alerted);
+                json.put("action", flow.attached.marks.is_passed().then_some("pass"));
+            });
+            if heading.to_server.protocol == protocol::TCP {
+                json.object("tcp", |json| tcp(flow, json));
+            }
+        });
+    }
+}
+
+fn transport(flow: &Flow<Session>, ends: &Endpoints, json: &mut Json) {
+    if is_icmp(ends) {
+        json.put("icmp_type", ends.src_port).put("icmp_code", 0);
+        if flow.packets[1] > 0 {
+            json.put("response_icmp_type", ends.dst_port).put("response_icmp_code", 0);
+        }
+    } else if ends.protocol == protocol::ESP {
+        let [high, low] = flow.key().ports.map(u32::from);
+        json.put("spi", high << 16 | low);
+    }
+}
+
+fn protocols(session: &Session, json: &mut Json) {
+    let Some(app) = &session.app else { return };
+    let name = session.protocol_name();
+    json.put("app_proto", (!name.is_empty()).then_some(name));
+    for (key, direction) in ["app_proto_ts", "app_proto_tc"].into_iter().zip(Direction::BOTH) {
+        let failed = app.failed_in(direction).then_some("failed");
+        let own = app.protocol_of(direction).map(Protocol::name).or(failed);
+        json.put(key, own.filter(|own| *own != name));
+    }
+    json.put("app_proto_orig", app.original_protocol().map(Protocol::name));
+}
+
+fn tcp(flow: &Flow<Session>, json: &mut Json) {
+    // As in Suricata, only the flags of a connection that is followed count.
+    json.tcp_flags(if flow.tcp.is_some() { flow.flags } else { [0; 2] });
+}
