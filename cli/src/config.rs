@@ -59,8 +59,9 @@ impl Config {
     /// For all the engines of one sensor.
     pub fn engines(&self) -> weir_engine::Settings {
         let payload = self.outputs.eve.payload;
+        let community_id_seed = self.outputs.eve.community_id_seed;
         weir_engine::Settings {
-            engine: weir_engine::Config { payload, ..self.engine.clone() },
+            engine: weir_engine::Config { payload, community_id_seed, ..self.engine.clone() },
             flow: self.flow.clone(),
             app: self.app.clone(),
             memory_limit: self.memory.limit.map(|limit| limit.as_u64()),
