@@ -109,12 +109,16 @@ impl Listing {
     }
 
     fn follow(&mut self, dir: &Path) -> Result<()> {
+        let mut identity = self.reader.identity()?;
         loop {
             thread::sleep(POLL);
             if !self.reader.is_replaced() {
                 self.print_new()?;
             } else if let Ok(reader) = Reader::open(dir) {
-                (self.reader, self.after) = (reader, 0);
+                // A standby's copy of the store holds the alerts that were already shown.
+                let theirs = reader.identity()?;
+                self.after = if theirs == identity { self.after } else { 0 };
+                (self.reader, identity) = (reader, theirs);
             }
         }
     }

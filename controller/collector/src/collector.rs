@@ -1,7 +1,6 @@
 //! The correlator, the store and the outputs, joined so that each alert arrives exactly once.
 
 use std::collections::BTreeMap;
-use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -48,7 +47,7 @@ pub struct Collector {
     store_fault: Option<String>,
     durability: Durability,
     /// Last, so that it is released last.
-    _lock: File,
+    lock: folder::Lock,
 }
 
 impl Collector {
@@ -58,8 +57,23 @@ impl Collector {
         analysis: &Analysis,
         durability: Durability,
     ) -> Result<Self, Error> {
-        let lock = folder::lock(config)?;
-        let store = Store::open(&config.dir, durability)?;
+        Self::start(folder::lock(config, None)?, config, analysis, durability)
+    }
+
+    /// The same for a controller that was elected for `term`. It takes the folder from a
+    /// predecessor that is frozen, and must itself `commit` at least every second to keep it.
+    pub fn lead(config: &Outputs, analysis: &Analysis, term: i64) -> Result<Self, Error> {
+        Self::start(folder::lock(config, Some(term))?, config, analysis, Durability::Synced)
+    }
+
+    fn start(
+        lock: folder::Lock,
+        config: &Outputs,
+        analysis: &Analysis,
+        durability: Durability,
+    ) -> Result<Self, Error> {
+        let _writing = lock.fence().enter()?;
+        let store = Store::open(&config.dir, durability, lock.fence())?;
         folder::trim(config)?;
         Ok(Self {
             correlator: store.correlator(analysis)?,
@@ -70,7 +84,7 @@ impl Collector {
             store_limit: config.store_limit(),
             store_fault: None,
             durability,
-            _lock: lock,
+            lock,
         })
     }
 
@@ -114,9 +128,14 @@ impl Collector {
 
     /// Stores all that was accepted in one transaction, then lets the outputs follow. Call it
     /// several times a second, and also after an error, which loses and acknowledges nothing.
-    /// An output's failure is no error here: it is logged, and shown by `status`.
+    /// An output's failure is no error here: it is logged, and shown by `status`. After
+    /// [`Error::Fenced`] the collector is of no more use.
     pub fn commit(&mut self) -> Result<(), Error> {
+        self.lock.show_life();
+        let _writing = self.store.fence().enter()?;
         let stored = self.store_pending();
+        // What reached a store that has since been replaced must not be acknowledged.
+        self.store.fence().check()?;
         let fresh = if stored.is_ok() { &self.pending[..] } else { &[] };
         self.outputs.iter_mut().for_each(|output| output.follow(&self.store, fresh));
         self.store_fault = stored.as_ref().err().map(Error::to_string);
@@ -193,6 +212,7 @@ impl Collector {
     pub fn finish(&mut self) -> Result<Status, Error> {
         self.correlator.finish(&mut self.pending);
         self.commit()?;
+        let _writing = self.store.fence().enter()?;
         self.outputs.iter_mut().for_each(|output| output.drain(&self.store));
         let status = self.status();
         match status.outputs.iter().find(|output| output.error.is_some()).cloned() {

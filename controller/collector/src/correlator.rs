@@ -4,7 +4,7 @@ mod bits;
 mod catalog;
 mod floods;
 mod held;
-mod journal;
+pub(crate) mod journal;
 mod scans;
 mod sources;
 mod table;
@@ -22,7 +22,7 @@ use self::bits::Bits;
 use self::catalog::{Catalog, Handling};
 use self::floods::Floods;
 use self::held::{Held, Order, Queue};
-use self::journal::{Journal, Section};
+use self::journal::{Entry, Journal, Section};
 use self::scans::Scans;
 use self::sources::Sources;
 pub use self::sources::{Receipt, Source};
@@ -37,6 +37,7 @@ const ALERTED_FLOW_LIFE: u64 = 7 * 24 * 3600 * SECOND;
 
 /// Counts since the store was made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
 pub struct Totals {
     pub by_severity: BTreeMap<u8, u64>,
     /// Alerts, tagged packets and flow summaries.
@@ -47,8 +48,15 @@ pub struct Totals {
     evictions: u64,
     unknown_rules: u64,
     batches_lost: u64,
+    unknown_kinds: u64,
     /// The latest hit that was applied in order.
     applied: Option<Order>,
+    /// Counters of a newer weir.
+    #[serde(flatten)]
+    others: BTreeMap<String, serde_json::Value>,
+    /// Those, and the other parts of the stored state that were not understood at the start.
+    #[serde(skip)]
+    unknown_state: u64,
 }
 
 impl Totals {
@@ -63,6 +71,8 @@ impl Totals {
             ("correlation_evictions", self.evictions),
             ("hits_of_unknown_rules", self.unknown_rules),
             ("hit_batches_lost", self.batches_lost),
+            ("hits_of_unknown_kinds", self.unknown_kinds),
+            ("stored_state_unknown", self.unknown_state),
         ])
     }
 }
@@ -186,7 +196,8 @@ impl Correlator {
             Some(Kind::Attempt(_)) if self.scans.watches(ends.src()) => (None, false),
             Some(Kind::Summary(_)) if self.logs_flows => (None, false),
             Some(Kind::Tagged(_) | Kind::Flood(_) | Kind::Census(_)) => (None, false),
-            _ => return,
+            Some(Kind::Attempt(_) | Kind::Summary(_)) => return,
+            None => return self.totals.unknown_kinds += 1,
         };
         self.held.push(Held { hit, host: host.clone(), rule, silenced });
     }
@@ -304,31 +315,36 @@ impl Correlator {
         self.tables().for_each(Saved::saved);
     }
 
-    /// Goes on from what was saved. Rule sets must be added again.
+    /// Goes on from what was saved. Rule sets must be added again. What a newer weir saved and
+    /// this one does not know is counted, and left where it is.
     pub fn restore<B: AsRef<[u8]>>(
         config: &Analysis,
         entries: impl IntoIterator<Item = (B, B)>,
     ) -> Result<Self, Damaged> {
         let mut correlator = Self::new(config);
+        let mut unknown = 0;
         for (key, value) in entries {
-            correlator.restore_entry(key.as_ref(), value.as_ref())?;
+            let (section, mut entry) = Entry::new(key.as_ref(), value.as_ref())?;
+            correlator.restore_entry(section, &mut entry)?;
+            unknown += entry.unknown_parts;
         }
+        correlator.totals.unknown_state = unknown + correlator.totals.others.len() as u64;
         correlator.saved();
         Ok(correlator)
     }
 
-    fn restore_entry(&mut self, key: &[u8], value: &[u8]) -> Result<(), Damaged> {
-        let unknown = || Damaged::because("its key is unknown");
-        let (&section, key) = key.split_first().ok_or_else(unknown)?;
+    fn restore_entry(&mut self, section: u8, entry: &mut Entry<'_>) -> Result<(), Damaged> {
         if section == Section::Totals as u8 {
-            journal::decode(value).map(|totals| self.totals = totals)
+            entry.decode()?.into_iter().for_each(|((), totals)| self.totals = totals);
         } else if section == Section::Sources as u8 {
-            self.sources.restore(key, value)
+            self.sources.restore(entry)?;
         } else if section == Section::Held as u8 {
-            self.held.restore(key, value)
+            self.held.restore(entry);
+        } else if let Some(table) = self.tables().find(|table| table.section() as u8 == section) {
+            table.restore(entry)?;
         } else {
-            let table = self.tables().find(|table| table.section() as u8 == section);
-            table.ok_or_else(unknown)?.restore(key, value)
+            entry.unknown_parts = 1;
         }
+        Ok(())
     }
 }

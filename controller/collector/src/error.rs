@@ -9,6 +9,15 @@ use bytesize::ByteSize;
 pub enum Error {
     #[error("{} is in use by another weir; give this one a log folder of its own", .0.display())]
     InUse(PathBuf),
+    #[error(
+        "the log folder is on {file_system} and claimed from host {host}, but its store cannot be \
+         shared between hosts; once weir no longer runs there, delete {}", .claim.display()
+    )]
+    OtherHost { claim: PathBuf, host: String, file_system: &'static str },
+    #[error("another controller has taken the log folder over")]
+    Fenced,
+    #[error("cannot take the log folder over: {0}")]
+    Takeover(Box<Error>),
     #[error("{}: {cause}", .path.display())]
     File { path: PathBuf, cause: io::Error },
     #[error("{}: {cause}", .path.display())]
@@ -25,6 +34,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether another process has the log folder, or had it, so that a later attempt may succeed.
+    pub fn is_contention(&self) -> bool {
+        matches!(self, Self::InUse(_) | Self::OtherHost { .. } | Self::Fenced | Self::Takeover(_))
+    }
+
     pub(crate) fn file(path: &Path) -> impl Fn(io::Error) -> Self {
         move |cause| Self::File { path: path.to_owned(), cause }
     }
@@ -36,10 +50,12 @@ pub enum StoreFault {
     Missing,
     #[error("this is not a weir alert store")]
     Foreign,
-    #[error("the store has format {found}, but this weir reads format {supported}")]
+    #[error("the store has format {found}, but this weir reads formats up to {supported}")]
     Version { found: u32, supported: u32 },
     #[error(transparent)]
     Damaged(#[from] Damaged),
+    #[error("{cause} (the state has format {format})")]
+    State { format: u32, cause: Damaged },
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
 }

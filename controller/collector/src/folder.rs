@@ -1,18 +1,43 @@
 //! The log folder: who may write in it, and the files that were rotated out.
 
+mod claim;
+mod host;
+mod takeover;
+
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use self::claim::Claim;
+pub use self::claim::Fence;
 use crate::store::{self, Durability, Store};
 use crate::{Error, Outputs, output};
 
 /// Digits in a rotated file's suffix. logrotate's are fewer, or a date's 8, and are left alone.
 const SERIAL_DIGITS: usize = 6;
 
-/// Makes the folder and keeps other collectors out of it while the result lives.
-pub fn lock(config: &Outputs) -> Result<File, Error> {
+/// Keeps other collectors out of the folder.
+pub struct Lock {
+    claim: Option<Claim>,
+    folder: File,
+    /// False while a fenced controller, which cannot let go, has the lock on the folder itself.
+    is_locked: bool,
+}
+
+impl Lock {
+    pub fn fence(&self) -> Fence {
+        self.claim.as_ref().map(Claim::fence).unwrap_or_default()
+    }
+
+    pub fn show_life(&mut self) {
+        self.claim.iter_mut().for_each(Claim::show_life);
+        self.is_locked = self.is_locked || self.folder.try_lock().is_ok();
+    }
+}
+
+/// Makes the folder and locks it. The controller of `term` also fences a frozen predecessor.
+pub fn lock(config: &Outputs, term: Option<i64>) -> Result<Lock, Error> {
     if config.disk_limit < Outputs::LEAST_DISK {
         let cause = format!("must be at least {}", Outputs::LEAST_DISK);
         return Err(Error::Setting { key: "disk_limit", cause });
@@ -21,37 +46,47 @@ pub fn lock(config: &Outputs) -> Result<File, Error> {
         return Err(Error::Setting { key: "rotate_size", cause: "must be above 0".to_owned() });
     }
     let dir = &config.dir;
-    let handle =
+    let folder =
         fs::create_dir_all(dir).and_then(|()| File::open(dir)).map_err(Error::file(dir))?;
-    match handle.try_lock() {
-        Ok(()) => Ok(handle),
-        Err(TryLockError::WouldBlock) => Err(Error::InUse(dir.clone())),
-        Err(TryLockError::Error(cause)) => Err(Error::file(dir)(cause)),
-    }
+    let is_locked = match folder.try_lock() {
+        Ok(()) => true,
+        Err(TryLockError::WouldBlock) => false,
+        Err(TryLockError::Error(cause)) => return Err(Error::file(dir)(cause)),
+    };
+    let claim = match term {
+        Some(term) => Some(Claim::take(dir, term, is_locked)?),
+        None if is_locked => {
+            claim::contest(dir, None, None)?;
+            takeover::finish(dir, &Fence::default())?;
+            None
+        }
+        None => return Err(Error::InUse(dir.clone())),
+    };
+    Ok(Lock { claim, folder, is_locked })
 }
 
 /// Prepares the folder for a run that owes nothing to an earlier one. That run's logs and store
 /// are moved aside, unless the config says to add to them.
 pub fn start_afresh(config: &Outputs) -> Result<(), Error> {
-    let _lock = lock(config)?;
+    let _lock = lock(config, None)?;
     let database = config.dir.join(store::FILE_NAME);
     if database.exists() {
         // Opening it also folds in the write-ahead log of a run that was killed.
-        let earlier = Store::open(&config.dir, Durability::Relaxed);
+        let earlier = Store::open(&config.dir, Durability::Relaxed, Fence::default());
         if config.append {
             return earlier?.forget_state();
         }
         if earlier.is_ok_and(|store| store.last() == 0) {
             remove(&database)?;
         }
-        rotate(&database)?;
+        rotate(&database, &Fence::default())?;
         for suffix in ["wal", "shm"] {
             remove(&database.with_extension(format!("db-{suffix}")))?;
         }
     }
     if !config.append {
         for name in output::file_names() {
-            if rotate(&config.dir.join(name))? {
+            if rotate(&config.dir.join(name), &Fence::default())? {
                 tracing::info!("an earlier {name} was moved aside; outputs.append=true adds to it");
             }
         }
@@ -60,7 +95,7 @@ pub fn start_afresh(config: &Outputs) -> Result<(), Error> {
 }
 
 /// Gives a file the next serial number. Links, devices and empty files stay where they are.
-pub fn rotate(path: &Path) -> Result<bool, Error> {
+pub fn rotate(path: &Path, fence: &Fence) -> Result<bool, Error> {
     if !path.symlink_metadata().is_ok_and(|found| found.is_file() && found.len() > 0) {
         return Ok(false);
     }
@@ -69,7 +104,7 @@ pub fn rotate(path: &Path) -> Result<bool, Error> {
     let of_this = earlier.iter().filter(|file| file.path.file_stem() == path.file_name());
     let serial = of_this.map(|file| file.serial).max().unwrap_or(0) + 1;
     let target = path.with_added_extension(format!("{serial:0SERIAL_DIGITS$}"));
-    fs::rename(path, target).map(|()| true).map_err(Error::file(path))
+    fs::rename(fence.through(path), target).map(|()| true).map_err(Error::file(path))
 }
 
 /// Deletes the oldest rotated files until the rest fit their share of the disk limit.

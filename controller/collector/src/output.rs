@@ -2,6 +2,7 @@
 
 mod file;
 mod postgres;
+mod postgres_url;
 mod remote;
 mod syslog;
 
@@ -10,7 +11,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use self::file::LogFile;
-pub use self::file::SharedLog;
+pub use self::file::{SharedLog, committed_ends};
 use self::remote::Remote;
 use crate::store::{Durability, Store};
 use crate::{Error, Event, Format, Outputs};

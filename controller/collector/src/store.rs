@@ -1,22 +1,31 @@
 //! The SQLite store: the log of events, the correlator's state and the outputs' positions.
 
+mod format1;
 mod reader;
+mod snapshot;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use weir_proto::Message;
 
 pub use self::reader::{Filter, Reader};
+pub use self::snapshot::Snapshot;
 use crate::error::{Error, StoreFault};
+use crate::folder::Fence;
 use crate::{Analysis, Correlator, Event, Signature};
 
 pub const FILE_NAME: &str = "alerts.db";
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"weir");
-const VERSION: u32 = 1;
+/// Each takes a store to the next format, beginning with 1. All formats have the same events.
+const MIGRATIONS: [Migration; 1] = [format1::migrate];
+const VERSION: u32 = MIGRATIONS.len() as u32 + 1;
+
+type Migration = fn(&Connection) -> Result<(), StoreFault>;
 
 /// What a commit must survive.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,16 +49,24 @@ pub struct Store {
     connection: Connection,
     last: u64,
     signatures: Interned,
+    fence: Fence,
 }
 
 /// The ids of signatures that are known to be stored, by address. Holding each keeps that its own.
 type Interned = HashMap<usize, (i64, Arc<Signature>)>;
 
 impl Store {
-    pub fn open(dir: &Path, durability: Durability) -> Result<Self, Error> {
+    /// Migrates a store of an earlier format, wholly or not at all.
+    pub fn open(dir: &Path, durability: Durability, fence: Fence) -> Result<Self, Error> {
         let path = dir.join(FILE_NAME);
-        let (connection, last) = connect(&path, durability).map_err(fault(&path))?;
-        Ok(Self { path, connection, last, signatures: HashMap::new() })
+        let (mut connection, format) = connect(&path, durability).map_err(fault(&path))?;
+        fence.check()?;
+        let last = update(&mut connection, format).map_err(fault(&path))?;
+        Ok(Self { path, connection, last, signatures: HashMap::new(), fence })
+    }
+
+    pub fn fence(&self) -> &Fence {
+        &self.fence
     }
 
     /// The id of the newest event; 0 before the first.
@@ -64,10 +81,8 @@ impl Store {
 
     pub fn correlator(&self, config: &Analysis) -> Result<Correlator, Error> {
         let restore = || -> Result<_, StoreFault> {
-            let mut select = self.connection.prepare("SELECT key, value FROM state")?;
-            let rows = select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?;
-            let entries: Vec<(Vec<u8>, Vec<u8>)> = rows.collect::<Result<_, _>>()?;
-            Ok(Correlator::restore(config, entries)?)
+            let restored = Correlator::restore(config, state(&self.connection)?);
+            restored.map_err(|cause| StoreFault::State { format: VERSION, cause })
         };
         restore().map_err(fault(&self.path))
     }
@@ -106,13 +121,9 @@ impl Store {
 
     /// An output that is new starts with the next event.
     pub fn position(&self, output: &str) -> Result<Position, Error> {
-        let select = "SELECT event, inode, length FROM outputs WHERE name = ?";
-        let stored = self.connection.query_row(select, [output], |row| {
-            let [event, inode, length] =
-                [row.get(0)?, row.get(1)?, row.get(2)?].map(i64::cast_unsigned);
-            Ok(Position { event, inode, length })
-        });
-        if let Some(position) = stored.optional().map_err(fault(&self.path))? {
+        if let Some(position) =
+            stored_position(&self.connection, output).map_err(fault(&self.path))?
+        {
             return Ok(position);
         }
         let position = Position { event: self.last, ..Position::default() };
@@ -154,9 +165,12 @@ impl Drop for Store {
     /// Leaves one file, which can be copied, or read without the right to write beside it. With a
     /// reader attached this fails, and does no harm.
     fn drop(&mut self) {
+        let Ok(_writing) = self.fence.enter() else { return };
         let _ = self.connection.execute_batch("PRAGMA busy_timeout = 0");
         let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
-        let _ = self.connection.execute_batch("PRAGMA journal_mode = DELETE");
+        if self.fence.check().is_ok() {
+            let _ = self.connection.execute_batch("PRAGMA journal_mode = DELETE");
+        }
     }
 }
 
@@ -164,36 +178,68 @@ fn fault<E: Into<StoreFault>>(path: &Path) -> impl Fn(E) -> Error {
     move |cause| Error::Store { path: path.to_owned(), cause: cause.into() }
 }
 
-fn connect(path: &Path, durability: Durability) -> Result<(Connection, u64), StoreFault> {
+/// Also gives the format, unless the file is new.
+fn connect(path: &Path, durability: Durability) -> Result<(Connection, Option<u32>), StoreFault> {
     let connection = Connection::open(path)?;
+    // Closing would delete the write-ahead log by its name, which a successor may be using.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let tables = "SELECT count(*) FROM sqlite_schema";
     let is_new = connection.query_row(tables, [], |row| row.get::<_, i64>(0))? == 0;
-    if !is_new {
-        check_format(&connection)?;
-    }
+    let format = (!is_new).then(|| check_format(&connection)).transpose()?;
     let sync = if durability == Durability::Synced { "FULL" } else { "OFF" };
     connection.execute_batch(&format!(
         "PRAGMA synchronous = {sync}; PRAGMA journal_mode = WAL;
          PRAGMA wal_autocheckpoint = 500; PRAGMA journal_size_limit = 2097152;"
     ))?;
-    if is_new {
-        let schema = include_str!("store/schema.sql");
-        connection.execute_batch(&format!(
-            "BEGIN; {schema}
-             PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; COMMIT;"
-        ))?;
-    }
-    let last = last_event(&connection)?;
-    Ok((connection, last))
+    // A read opens that log.
+    connection.query_row(tables, [], |_| Ok(()))?;
+    Ok((connection, format))
 }
 
-fn check_format(connection: &Connection) -> Result<(), StoreFault> {
+/// Brings the store to the present format, and gives its last event.
+fn update(connection: &mut Connection, format: Option<u32>) -> Result<u64, StoreFault> {
+    if format != Some(VERSION) {
+        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        match format {
+            None => transaction.execute_batch(include_str!("store/schema.sql"))?,
+            Some(format) => {
+                let mut due = MIGRATIONS[format as usize - 1..].iter();
+                due.try_for_each(|migrate| migrate(&transaction))?;
+            }
+        }
+        transaction.execute_batch(&format!(
+            "PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION};"
+        ))?;
+        transaction.commit()?;
+        if let Some(format) = format {
+            tracing::info!("the alert store was migrated from format {format} to {VERSION}");
+        }
+    }
+    Ok(last_event(connection)?)
+}
+
+fn check_format(connection: &Connection) -> Result<u32, StoreFault> {
     let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, u32>(0));
     match (pragma("application_id")?, pragma("user_version")?) {
-        (APPLICATION_ID, VERSION) => Ok(()),
+        (APPLICATION_ID, found @ 1..=VERSION) => Ok(found),
         (APPLICATION_ID, found) => Err(StoreFault::Version { found, supported: VERSION }),
         _ => Err(StoreFault::Foreign),
     }
+}
+
+fn state(connection: &Connection) -> rusqlite::Result<Vec<(Vec<u8>, Vec<u8>)>> {
+    let mut select = connection.prepare("SELECT key, value FROM state")?;
+    select.query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?.collect()
+}
+
+fn stored_position(connection: &Connection, output: &str) -> rusqlite::Result<Option<Position>> {
+    let select = "SELECT event, inode, length FROM outputs WHERE name = ?";
+    let stored = connection.query_row(select, [output], |row| {
+        let [event, inode, length] =
+            [row.get(0)?, row.get(1)?, row.get(2)?].map(i64::cast_unsigned);
+        Ok(Position { event, inode, length })
+    });
+    stored.optional()
 }
 
 fn last_event(connection: &Connection) -> rusqlite::Result<u64> {

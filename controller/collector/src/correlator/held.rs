@@ -8,8 +8,7 @@ use weir_proto::{Hit, Message, hit::Kind};
 use weir_rules::RuleId;
 
 use super::catalog::Handling;
-use super::journal::{self, Journal, Section};
-use crate::error::Damaged;
+use super::journal::{Entry, Journal, Section};
 
 /// A hit's place in the one order that every cluster agrees on. The fields compare as listed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -132,12 +131,16 @@ impl Queue {
         self.released_since_saved.clear();
     }
 
-    pub fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), Damaged> {
-        let (key, held): (Key, Held) = (journal::decode(key)?, journal::decode(value)?);
+    /// A hit of a kind, or with a rule, that this weir does not know stays in the store.
+    pub fn restore(&mut self, entry: &mut Entry<'_>) {
+        let known = entry.decode::<Key, Held>().ok().flatten();
+        let Some((key, held)) = known.filter(|(_, held)| held.hit.kind.is_some()) else {
+            entry.unknown_parts = 1;
+            return;
+        };
         self.arrivals = self.arrivals.max(key.1);
         self.bytes += held.weight();
         self.hits.insert(key, Box::new(held));
-        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use weir_proto::HitBatch;
 
-use super::journal::{self, Journal, Section};
+use super::journal::{Entry, Journal, Section};
 use crate::Analysis;
 use crate::error::Damaged;
 
@@ -200,9 +200,8 @@ impl Sources {
         }
     }
 
-    pub fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), Damaged> {
-        let (source, mut cursor): (Source, Cursor) =
-            (journal::decode(key)?, journal::decode(value)?);
+    pub fn restore(&mut self, entry: &mut Entry<'_>) -> Result<(), Damaged> {
+        let Some((source, mut cursor)) = entry.decode::<Source, Cursor>()? else { return Ok(()) };
         cursor.acknowledged = cursor.sequence;
         // A leader's `kept_up` is not saved each time that it is renewed.
         cursor.kept_up = cursor.heard;

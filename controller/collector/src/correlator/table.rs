@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::journal::{self, Journal, Section};
+use super::journal::{Entry, Journal, Section};
 use crate::error::Damaged;
 
 /// Its content depends only on the order of the calls, so eviction is the same in any cluster.
@@ -77,7 +77,7 @@ pub trait Saved {
     fn section(&self) -> Section;
     fn save(&self, journal: &mut Journal<'_>);
     fn saved(&mut self);
-    fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), Damaged>;
+    fn restore(&mut self, entry: &mut Entry<'_>) -> Result<(), Damaged>;
     /// Live entries evicted since the last call.
     fn take_evicted(&mut self) -> u64;
 }
@@ -101,8 +101,8 @@ where
         self.unsaved.clear();
     }
 
-    fn restore(&mut self, key: &[u8], value: &[u8]) -> Result<(), Damaged> {
-        let (key, entry): (K, (u64, V)) = (journal::decode(key)?, journal::decode(value)?);
+    fn restore(&mut self, entry: &mut Entry<'_>) -> Result<(), Damaged> {
+        let Some((key, entry)) = entry.decode::<K, (u64, V)>()? else { return Ok(()) };
         self.by_expiry.insert((entry.0, key.clone()));
         self.entries.insert(key, entry);
         Ok(())

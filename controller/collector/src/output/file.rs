@@ -8,12 +8,15 @@ mod shared;
 
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use self::journal::Journal;
 pub use self::shared::SharedLog;
 use self::shared::{Commit, Tail};
 use super::{Output, RETRY, report};
-use crate::store::{Durability, Reader, Store};
+use crate::folder::Fence;
+use crate::store::{Durability, Reader, Snapshot, Store};
 use crate::{Error, Event, Format, Outputs};
 
 /// Text is handed to the kernel in pieces that stay in the CPU's cache.
@@ -33,6 +36,23 @@ pub struct Kind {
 
 pub const EVE: Kind = Kind { name: "eve", file_name: "eve.json", render: Format::eve };
 pub const FAST: Kind = Kind { name: "fast", file_name: "fast.log", render: Format::fast };
+
+/// Each log file's path, and the inode and length that were last committed for it.
+pub fn committed_ends(dir: &Path, store: &Snapshot) -> Result<Vec<(PathBuf, u64, u64)>, Error> {
+    let mut ends = Vec::new();
+    for kind in [EVE, FAST] {
+        let stored = store.position(kind.name)?.unwrap_or_default();
+        let end = Journal::open(kind.journal(dir), Fence::default())?.end(stored);
+        ends.push((dir.join(kind.file_name), end.inode, end.length));
+    }
+    Ok(ends)
+}
+
+impl Kind {
+    fn journal(self, dir: &Path) -> PathBuf {
+        dir.join(self.name).with_extension("position")
+    }
+}
 
 pub struct LogFile {
     kind: Kind,
@@ -59,7 +79,7 @@ impl LogFile {
             kind,
             config: config.clone(),
             format: Format::new(config),
-            shared: SharedLog::new(kind, config, durability, position)?,
+            shared: SharedLog::new(kind, config, durability, position, store.fence().clone())?,
             event: position.event,
             text: Vec::new(),
             fault: None,

@@ -10,6 +10,7 @@ use postgres::{Client, NoTls};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::postgres_url;
 use super::remote::Destination;
 use crate::config::Postgres;
 use crate::{Error, Event, Format};
@@ -44,14 +45,21 @@ pub struct Table {
 impl Table {
     pub fn new(url: &str, config: &Postgres, format: Format, store: String) -> Result<Self, Error> {
         // The URL may hold a password, so it is never part of a message.
-        let wrong = |error| Error::Setting { key: "postgres.url", cause: describe(&error) };
-        let mut server: postgres::Config = url.parse().map_err(wrong)?;
+        let wrong = |cause| Error::Setting { key: "postgres.url", cause };
+        let (url, tls) = postgres_url::split(url).map_err(wrong)?;
+        let mut server: postgres::Config = url.parse().map_err(|error| wrong(describe(&error)))?;
         server.application_name("weir").connect_timeout(TIMEOUT).tcp_user_timeout(TIMEOUT);
         server.keepalives_idle(TIMEOUT);
-        if config.ca_file.is_some() {
+        if config.ca_file.is_some() || tls.required == Some(true) {
             server.ssl_mode(SslMode::Require);
         }
-        let (config, format) = (config.clone(), format.without_nul());
+        if config.ca_file.as_ref().zip(tls.root_file.as_ref()).is_some_and(|(a, b)| a != b) {
+            return Err(wrong(
+                "sslrootcert and outputs.postgres.ca_file name different files".into(),
+            ));
+        }
+        let ca_file = config.ca_file.clone().or(tls.root_file);
+        let (config, format) = (Postgres { ca_file, ..config.clone() }, format.without_nul());
         Ok(Self { server, config, format, store, client: None, pruned: None })
     }
 

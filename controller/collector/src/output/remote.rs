@@ -6,6 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use super::{Output, RETRY, report};
+use crate::folder::Fence;
 use crate::store::{Position, Reader, Store};
 use crate::{Error, Event};
 
@@ -72,9 +73,11 @@ impl Remote {
         let (taken, reader) = (store.position(name)?.event, Reader::open(dir)?);
         let shared = Arc::new(Shared::default());
         shared.update(|it| (it.stored, it.delivered, it.urged) = (store.last(), taken, true));
-        let theirs = shared.clone();
+        let (theirs, fence) = (shared.clone(), store.fence().clone());
         let thread = thread::Builder::new().name(name.to_owned());
-        thread.spawn(move || work(name, destination, reader, &theirs)).map_err(Error::file(dir))?;
+        thread
+            .spawn(move || work(name, destination, reader, &fence, &theirs))
+            .map_err(Error::file(dir))?;
         Ok(Self { name, shared, taken })
     }
 
@@ -136,7 +139,13 @@ impl Drop for Remote {
     }
 }
 
-fn work(name: &str, mut destination: impl Destination, mut reader: Reader, shared: &Shared) {
+fn work(
+    name: &str,
+    mut destination: impl Destination,
+    mut reader: Reader,
+    fence: &Fence,
+    shared: &Shared,
+) {
     loop {
         let has_news = |it: &Progress| it.fault.is_none() && it.delivered < it.stored;
         let mut progress = shared.wait(RETRY, |it| it.closed || it.urged || has_news(it));
@@ -150,7 +159,11 @@ fn work(name: &str, mut destination: impl Destination, mut reader: Reader, share
         if reopen {
             destination.disconnect();
         }
-        let result = deliver_page(&mut destination, &mut reader, after);
+        let result = match read_page(&mut reader, after, fence) {
+            Err(Error::Fenced) => return,
+            Err(error) => Err(error.to_string()),
+            Ok((alerts, last)) => destination.deliver(&alerts).map(|()| last),
+        };
         if result.is_err() {
             destination.disconnect();
         }
@@ -162,9 +175,16 @@ fn work(name: &str, mut destination: impl Destination, mut reader: Reader, share
     }
 }
 
-fn deliver_page(to: &mut impl Destination, from: &mut Reader, after: u64) -> Result<u64, String> {
-    let mut events = from.events(after, PAGE).map_err(|error| error.to_string())?;
+/// The next alerts, and the last event of any kind that was read.
+fn read_page(
+    from: &mut Reader,
+    after: u64,
+    fence: &Fence,
+) -> Result<(Vec<(u64, Event)>, u64), Error> {
+    // A reader that is frozen would keep a successor's write-ahead log from being folded in.
+    let _reading = fence.enter()?;
+    let mut events = from.events(after, PAGE)?;
     let last = events.last().map_or(after, |(id, _)| *id);
     events.retain(|(_, event)| event.signature.is_some());
-    to.deliver(&events).map(|()| last)
+    fence.check().map(|()| (events, last))
 }

@@ -86,9 +86,15 @@ impl Reader {
         Ok(Self { path, inode, connection, signatures: HashMap::new() })
     }
 
-    /// Whether a new run has put another store in this one's place.
+    /// Whether a new run has put another store, or a standby a copy, in this one's place.
     pub fn is_replaced(&self) -> bool {
         self.path.metadata().is_ok_and(|metadata| metadata.ino() != self.inode)
+    }
+
+    /// The same for a store and its copies.
+    pub fn identity(&self) -> Result<String, Error> {
+        let id = self.connection.query_row("SELECT id FROM identity", [], |row| row.get(0));
+        id.map_err(fault(&self.path))
     }
 
     /// The id of the newest event; 0 before the first.

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::folder::Fence;
 use crate::store::Position;
 
 const HEADER: &[u8] = b"weir-position\x01";
@@ -29,6 +30,7 @@ struct Entry {
 pub(super) struct Journal {
     path: PathBuf,
     entry: Option<Entry>,
+    fence: Fence,
 }
 
 fn parts(position: Position) -> (u64, End) {
@@ -36,10 +38,10 @@ fn parts(position: Position) -> (u64, End) {
 }
 
 impl Journal {
-    pub fn open(path: PathBuf) -> Result<Self, Error> {
+    pub fn open(path: PathBuf, fence: Fence) -> Result<Self, Error> {
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                return Ok(Self { path, entry: None });
+                return Ok(Self { path, entry: None, fence });
             }
             read => read.map_err(Error::file(&path))?,
         };
@@ -49,7 +51,7 @@ impl Journal {
                          records may be lost or repeated";
             return Err(Error::file(&path)(io::Error::other(cause)));
         };
-        Ok(Self { path, entry: Some(entry) })
+        Ok(Self { path, entry: Some(entry), fence })
     }
 
     /// The committed end of the file, if the store holds `stored`.
@@ -76,7 +78,7 @@ impl Journal {
     }
 
     fn replace(&self, entry: &Entry) -> io::Result<()> {
-        let unfinished = self.path.with_added_extension("new");
+        let unfinished = self.fence.through(&self.path.with_added_extension("new"));
         let mut file = File::create(&unfinished)?;
         file.write_all(&postcard::to_extend(entry, HEADER.to_vec()).map_err(io::Error::other)?)?;
         file.sync_data()?;

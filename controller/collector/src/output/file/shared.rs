@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Kind;
 use super::journal::{End, Journal};
+use crate::folder::Fence;
 use crate::store::{Durability, Position, Store};
 use crate::{Error, Outputs, folder};
 
@@ -24,8 +25,9 @@ impl SharedLog {
         config: &Outputs,
         durability: Durability,
         stored: Position,
+        fence: Fence,
     ) -> Result<Self, Error> {
-        let journal = Journal::open(config.dir.join(kind.name).with_extension("position"))?;
+        let journal = Journal::open(kind.journal(&config.dir), fence.clone())?;
         let tail = Tail {
             name: kind.name,
             path: config.dir.join(kind.file_name),
@@ -35,6 +37,7 @@ impl SharedLog {
             end: journal.end(stored),
             stored,
             journal,
+            fence,
             closed: false,
         };
         Ok(Self(Arc::new(Mutex::new(tail))))
@@ -85,6 +88,7 @@ pub(super) struct Tail {
     end: End,
     stored: Position,
     journal: Journal,
+    fence: Fence,
     closed: bool,
 }
 
@@ -99,6 +103,7 @@ impl Tail {
 
     /// Commits the file as it is.
     pub fn note(&mut self, commit: Commit<'_>) -> Result<(), Error> {
+        let _writing = self.fence.enter()?;
         self.file = Some(self.take_file(commit)?);
         Ok(())
     }
@@ -109,8 +114,9 @@ impl Tail {
         before: Commit<'_>,
         write: impl FnOnce(&File, u64) -> io::Result<Commit<'a>>,
     ) -> Result<(), Error> {
+        let _writing = self.fence.enter()?;
         let mut file = self.take_file(before)?;
-        if self.end.length >= self.config.file_limit() && folder::rotate(&self.path)? {
+        if self.end.length >= self.config.file_limit() && folder::rotate(&self.path, &self.fence)? {
             folder::trim(&self.config)?;
             file = self.take_file(before)?;
         }
@@ -139,6 +145,7 @@ impl Tail {
     fn resume(&self) -> Result<File, Error> {
         let file = File::options().create(true).append(true).open(&self.path);
         let file = file.map_err(Error::file(&self.path))?;
+        self.fence.check()?;
         self.cut_back(&file).map_err(Error::file(&self.path))?;
         if self.durability == Durability::Synced {
             let dir = &self.config.dir;
