@@ -1,9 +1,13 @@
 //! The controller process: stands for election, and acts while it leads.
+//!
+//! This thread does control. Hits have their own socket and thread.
 
 mod acting;
+mod collecting;
 mod delays;
 mod metrics;
 mod shelf;
+mod spools;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,8 +19,9 @@ use weir_proto::{Placement, Request, ToController, to_controller};
 use weir_rules::RuleSet;
 use weir_transport::{Candidate, Heard, Metrics, Node, Peer, Roll};
 
-use crate::Config;
+use crate::{Config, Status};
 use acting::{Acting, Memory};
+use collecting::Collecting;
 use metrics::Board;
 
 /// The longest wait for news, and so the pace of commits.
@@ -57,11 +62,15 @@ pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), 
     let node = Node::new(&setup.cluster)?;
     let board = Board::default();
     let metrics = node.serve_metrics(board.registry())?;
-    let candidate = node.join_as_controller(&metrics)?;
+    let mut candidate = node.join_as_controller(&metrics)?;
+    let listener = candidate.take_hits_listener().expect("nobody else has taken it");
+    let (collector, thread) =
+        Collecting::start(setup, listener).map_err(weir_transport::Error::Io)?;
     tracing::info!("controller {} started; metrics at {}", node.name(), metrics.address());
     let mut controller = Controller {
         setup,
         candidate,
+        collector,
         metrics,
         board,
         start: Instant::now(),
@@ -71,21 +80,25 @@ pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), 
         dormant: None,
         heard: Duration::ZERO,
         shown: None,
-        locked_out: false,
         requests: Vec::new(),
     };
-    while !stop.load(Ordering::Relaxed) {
+    let mut outcome = Ok(());
+    while outcome.is_ok() && !stop.load(Ordering::Relaxed) && !thread.is_finished() {
         controller.listen();
-        controller.follow_election()?;
+        outcome = controller.follow_election();
         controller.act(reopen.swap(false, Ordering::Relaxed));
     }
     let now = controller.start.elapsed();
-    controller.acting.map_or(Ok(()), |acting| acting.close(&controller.candidate, now))
+    let finished = controller.acting.as_ref().is_some_and(|it| it.director.status(now).finished);
+    controller.collector.close(finished);
+    let closed = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+    outcome.and(closed.map_err(Error::from))
 }
 
 struct Controller<'a> {
     setup: &'a Setup,
     candidate: Candidate,
+    collector: Collecting,
     metrics: Metrics,
     board: Board,
     start: Instant,
@@ -98,7 +111,6 @@ struct Controller<'a> {
     /// When a node was last heard, and when the metrics were last renewed.
     heard: Duration,
     shown: Option<Duration>,
-    locked_out: bool,
     requests: Vec<(Peer, Request)>,
 }
 
@@ -126,13 +138,13 @@ impl Controller<'_> {
         self.heard = now;
         match (message.body, &mut self.acting) {
             (Some(Body::Request(request)), acting)
-                if acting.is_some() || self.requests.len() < WAITING_REQUESTS =>
+                if acting.as_ref().is_some_and(|acting| acting.is_ready(now))
+                    || self.requests.len() < WAITING_REQUESTS =>
             {
                 self.requests.push((peer, request));
             }
-            (Some(Body::Hits(batch)), Some(acting)) => {
-                acting.director.count_hit_bytes(batch.incarnation, size);
-                acting.accept(peer, batch, message.raised, now);
+            (Some(Body::Hits(batch)), Some(_)) => {
+                self.candidate.pass_on_hits(peer, batch, message.raised, size);
             }
             (Some(Body::Sensor(report)), Some(acting)) => {
                 acting.director.sensor_report(report, now)
@@ -159,37 +171,42 @@ impl Controller<'_> {
         // An empty ledger means that etcd has lost its data.
         let is_newer = |memory: &&Memory| memory.term == term || self.roll.ledger.is_empty();
         let memory = self.dormant.as_ref().filter(is_newer);
-        match Acting::begin(self.setup, term, &self.roll, memory, now) {
-            Err(Error::Collector(error @ weir_collector::Error::InUse(_))) => {
-                if !std::mem::replace(&mut self.locked_out, true) {
-                    tracing::warn!("elected, but waiting for the store: {error}");
-                }
-            }
-            acting => {
-                (self.acting, self.dormant, self.locked_out) = (Some(acting?), None, false);
-                tracing::info!("this controller acts");
-            }
-        }
+        let collector = self.collector.clone();
+        let acting = Acting::begin(self.setup, collector, term, &self.roll, memory, now)?;
+        (self.acting, self.dormant) = (Some(acting), None);
+        tracing::info!("this controller acts");
         Ok(())
     }
 
     fn act(&mut self, reopen: bool) {
+        if reopen {
+            self.collector.reopen();
+        }
         let now = self.start.elapsed();
         if let Some(acting) = &mut self.acting {
             acting.outage.clone_from(&self.outage);
-            acting.step(&self.candidate, reopen, now);
-            for (peer, request) in self.requests.drain(..) {
-                acting.serve(&self.candidate, peer, request, now);
+            acting.step(&self.candidate, now);
+            if acting.is_ready(now) {
+                for (peer, request) in self.requests.drain(..) {
+                    acting.serve(&self.candidate, peer, request, now);
+                }
             }
         }
-        if self.shown.is_none_or(|shown| now >= shown + BOARD_INTERVAL) {
+        let is_opening = self.acting.as_ref().is_some_and(|acting| !acting.is_ready(now));
+        if !is_opening && self.shown.is_none_or(|shown| now >= shown + BOARD_INTERVAL) {
             self.shown = Some(now);
-            let status = self.acting.as_ref().map(|acting| acting.status(now));
-            let mut outputs = status.iter().flat_map(|status| &status.collector.outputs);
-            let trouble = outputs.find_map(|output| output.error.clone()).or(self.outage.clone());
-            self.metrics.set_health(trouble.map_or(Ok(()), Err));
+            let status = self.acting.as_mut().map(|acting| acting.status(now));
+            self.metrics.set_health(health(status.as_ref(), self.outage.as_ref()));
             self.metrics.set_targets(metrics::targets(&self.roll));
             self.board.show(status);
         }
     }
+}
+
+fn health(status: Option<&Status>, outage: Option<&String>) -> Result<(), String> {
+    let outputs = status.iter().flat_map(|status| &status.collector.outputs);
+    let faults = status.iter().flat_map(|status| &status.faults);
+    let troubles = outputs.filter_map(|output| output.error.as_ref()).chain(faults).chain(outage);
+    let troubles: Vec<&str> = troubles.map(String::as_str).collect();
+    if troubles.is_empty() { Ok(()) } else { Err(troubles.join("\n")) }
 }

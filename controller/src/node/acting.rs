@@ -1,25 +1,28 @@
-//! The director and the collector at work, for as long as this controller leads.
+//! The director at work, for as long as this controller leads.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_collector::{Collector, Durability, Receipt, Source};
+use weir_collector::Source;
 use weir_proto::{
-    Empty, FromController, HitAck, HitBatch, Ledger, Message, Orders, Reply, Request,
-    from_controller, reply, request,
+    Empty, FromController, Ledger, Message, Orders, Reply, Request, from_controller, reply, request,
 };
 use weir_rules::RuleSet;
 use weir_transport::{Candidate, Peer, Roll};
 
-use super::delays::Delays;
+use super::collecting::{Collecting, Sources};
 use super::shelf::Shelf;
+use super::spools::Spools;
 use super::{BEAT, Error, Setup};
 use crate::{Director, Status, accounts, status};
 
 /// How often the ledger is written though nothing was decided, to keep its counts fresh.
 const CHECKPOINT: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_millis(500);
+/// How long requests wait for the store to open.
+const OPENING: Duration = Duration::from_millis(700);
+/// A collector that has not reported for this long is stuck.
+const STALL: Duration = Duration::from_secs(10);
 
 /// What a controller had decided, whether or not etcd has it.
 pub(super) struct Memory {
@@ -31,14 +34,11 @@ pub(super) struct Acting {
     pub term: i64,
     pub director: Director,
     pub outage: Option<String>,
-    collector: Collector,
+    collector: Collecting,
     shelf: Shelf,
+    spools: Spools,
     controllers: Vec<String>,
-    /// Sources that are owed an acknowledgement after the next commit.
-    owed: BTreeMap<Source, Peer>,
-    delays: Delays,
-    committed: Duration,
-    store_failing: bool,
+    began: Duration,
     /// The director has decided something that etcd may not have.
     unpublished: bool,
     next_write: Duration,
@@ -49,12 +49,12 @@ pub(super) struct Acting {
 impl Acting {
     pub fn begin(
         setup: &Setup,
+        collector: Collecting,
         term: i64,
         roll: &Roll,
         memory: Option<&Memory>,
         now: Duration,
     ) -> Result<Self, Error> {
-        let collector = Collector::open(&setup.outputs, &setup.analysis, Durability::Synced)?;
         let state = match memory {
             Some(memory) => memory.state.clone(),
             None => {
@@ -67,22 +67,18 @@ impl Acting {
             director: Director::resume(&setup.config, setup.placement, rand::random(), state, now),
             outage: None,
             collector,
-            shelf: Shelf(
-                setup.config.rule_sets.clone().unwrap_or(setup.outputs.dir.join("rule-sets")),
-            ),
+            shelf: Shelf::of(setup),
+            spools: Spools::default(),
             controllers: Vec::new(),
-            owed: BTreeMap::new(),
-            delays: Delays::default(),
-            committed: now,
-            store_failing: false,
+            began: now,
             unpublished: true,
             next_write: now,
             ticked: now,
             cpu_before: Duration::ZERO,
         };
+        acting.collector.lead(term, acting.sources());
         acting.load_rules(setup.rules.as_ref())?;
         acting.roll(roll, false, now);
-        acting.align_sources();
         acting.cpu_before = weir_transport::cpu_time();
         Ok(acting)
     }
@@ -113,14 +109,8 @@ impl Acting {
 
     /// Frees the store. What it has not acknowledged, the sensors will send again.
     pub fn suspend(self) -> Memory {
+        self.collector.rest();
         Memory { term: self.term, state: (self.director.orders().clone(), self.director.ledger()) }
-    }
-
-    pub fn close(mut self, candidate: &Candidate, now: Duration) -> Result<(), Error> {
-        if self.director.status(now).finished {
-            self.collector.finish()?;
-        }
-        self.commit(candidate, now).map_err(Error::from)
     }
 
     pub fn roll(&mut self, roll: &Roll, after_outage: bool, now: Duration) {
@@ -132,42 +122,13 @@ impl Acting {
         }
     }
 
-    pub fn accept(&mut self, peer: Peer, batch: HitBatch, raised: u64, now: Duration) {
-        let source = Source { name: batch.source.clone(), incarnation: batch.incarnation };
-        let mut tried = Vec::new();
-        while let Some(tag) = self.collector.missing_rules(&batch).filter(|t| !tried.contains(t)) {
-            tried.push(tag);
-            match self.shelf.load(tag) {
-                Ok(rules) => self.collector.add_rules(tag, rules),
-                Err(error) => tracing::debug!("{error}"),
-            }
-        }
-        let hits = batch.hits.len() as u64;
-        if self.collector.accept(batch, now) == Receipt::Taken {
-            self.delays.accepted(raised, hits);
-        }
-        // The spool of a dead sensor, sent by its successor, must not hold others back.
-        if self.director.orders().gone.contains(&source.incarnation) {
-            self.collector.dismiss(&source);
-        }
-        self.owed.insert(source, peer);
+    /// Whether a status would be whole, or has waited long enough for that.
+    pub fn is_ready(&self, now: Duration) -> bool {
+        now >= self.began + OPENING || self.collector.report().status.is_some()
     }
 
-    pub fn step(&mut self, candidate: &Candidate, reopen: bool, now: Duration) {
-        if reopen {
-            self.collector.reopen();
-        }
-        if now >= self.committed + BEAT || self.collector.wants_commit() {
-            let failure = self.commit(candidate, now).err();
-            match (&failure, self.store_failing) {
-                (Some(error), false) => {
-                    tracing::error!("{error}; sensors keep their hits meanwhile")
-                }
-                (None, true) => tracing::info!("the store works again"),
-                _ => {}
-            }
-            self.store_failing = failure.is_some();
-        }
+    pub fn step(&mut self, candidate: &Candidate, now: Duration) {
+        self.count_hit_bytes();
         if self.outage.is_some() {
             return;
         }
@@ -184,31 +145,18 @@ impl Acting {
         }
     }
 
-    fn commit(
-        &mut self,
-        candidate: &Candidate,
-        now: Duration,
-    ) -> Result<(), weir_collector::Error> {
-        self.committed = now;
-        self.collector.commit()?;
-        self.delays.stored();
-        for (source, peer) in std::mem::take(&mut self.owed) {
-            let (incarnation, sequence) =
-                (source.incarnation, self.collector.acknowledged(&source));
-            let body = Some(from_controller::Body::Ack(HitAck { incarnation, sequence }));
-            candidate.answer(peer, &FromController { body });
+    fn count_hit_bytes(&mut self) {
+        for (sensor, bytes) in self.collector.take_hit_bytes() {
+            self.director.count_hit_bytes(sensor, bytes);
         }
-        Ok(())
     }
 
-    /// Before orders go out, so that no sensor's watermark can pass a newcomer's hits.
-    fn align_sources(&mut self) {
-        for sensor in self.director.sources() {
-            let (name, incarnation) = (sensor.name.clone(), sensor.incarnation);
-            self.collector.expect(&Source { name, incarnation });
-        }
-        for (name, incarnation) in self.director.former_sources() {
-            self.collector.dismiss(&Source { name: name.into(), incarnation });
+    fn sources(&self) -> Sources {
+        let source = |(name, incarnation): (&str, u64)| Source { name: name.into(), incarnation };
+        let members = self.director.sources().map(|sensor| (&*sensor.name, sensor.incarnation));
+        Sources {
+            expected: members.map(source).collect(),
+            gone: self.director.former_sources().map(source).collect(),
         }
     }
 
@@ -221,7 +169,8 @@ impl Acting {
         self.unpublished |= changed;
         self.next_write = now + RETRY;
         if self.unpublished {
-            self.align_sources();
+            // Before orders go out, so that no sensor's watermark can pass a newcomer's hits.
+            self.collector.wait_for(self.sources());
         }
         let orders = self.unpublished.then(|| self.director.orders());
         candidate.publish(self.term, orders, self.director.ledger().encode_to_vec())?;
@@ -282,8 +231,16 @@ impl Acting {
         Ok(())
     }
 
-    pub fn status(&self, now: Duration) -> Status {
-        let (mut status, collected) = (self.director.status(now), self.collector.status());
+    pub fn status(&mut self, now: Duration) -> Status {
+        self.count_hit_bytes();
+        let (mut status, report) = (self.director.status(now), self.collector.report());
+        // Until the store is open, the counts of alerts are unknown.
+        status.finished &= report.status.is_some();
+        let idle = report.made.map_or(now.saturating_sub(self.began), |made| made.elapsed());
+        let stuck = format!("the collector has waited {} s for its disk", idle.as_secs());
+        status.faults.extend(report.obstacle.or((idle >= STALL).then_some(stuck)));
+        status.warnings.extend(self.spools.warnings(&self.director.ledger().sensors));
+        let collected = report.status.unwrap_or_default();
         for (reason, count) in collected.degraded {
             accounts::count_up(&mut status.degraded, reason, count);
             accounts::count_up(&mut status.collector.degraded, reason, count);
@@ -303,7 +260,7 @@ impl Acting {
             by_severity: collected.by_severity.iter().map(|(s, n)| (s.to_string(), *n)).collect(),
             store_bytes: collected.store_bytes,
             outputs: outputs.collect(),
-            alert_delay_ms: self.delays.summary(),
+            alert_delay_ms: report.delay,
             cpu_seconds: weir_transport::cpu_time().saturating_sub(self.cpu_before).as_secs_f64(),
         };
         status

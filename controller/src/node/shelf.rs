@@ -8,15 +8,19 @@ use std::sync::Arc;
 
 use weir_rules::{RuleSet, RuleSetHash};
 
-use super::Error;
+use super::{Error, Setup};
 use crate::status::rule_set_name;
 
 /// Sets kept beyond those in use, for hits that come late.
 const SPARES: usize = 4;
 
-pub(super) struct Shelf(pub PathBuf);
+pub(super) struct Shelf(PathBuf);
 
 impl Shelf {
+    pub fn of(setup: &Setup) -> Self {
+        Self(setup.config.rule_sets.clone().unwrap_or(setup.outputs.dir.join("rule-sets")))
+    }
+
     /// Returns the set's tag.
     pub fn put(&self, bytes: &[u8], in_use: &[u64]) -> Result<u64, Error> {
         let tag = RuleSetHash::of(bytes).tag();

@@ -3,9 +3,12 @@
 use std::net::SocketAddr;
 
 use crossbeam_channel::Receiver;
-use weir_proto::{Balancer, Controller, FromController, Message, Orders, Sensor, ToController};
+use weir_proto::{
+    Balancer, Controller, FromController, HitBatch, Message, Orders, Sensor, ToController,
+};
 
 use crate::etcd::{self, Mirror, Outage, Session};
+use crate::hits::{Forwarder, Hits, HitsListener, ReturnAddress};
 use crate::hub::{Hub, Incoming, Order};
 use crate::{Error, Metrics, Node, Peer};
 
@@ -57,6 +60,8 @@ pub enum Heard {
 pub struct Candidate {
     events: Receiver<Heard>,
     hub: Hub,
+    hits: Option<HitsListener>,
+    forwarder: Forwarder,
     session: Session,
 }
 
@@ -68,21 +73,26 @@ impl Candidate {
             (listener.port, metrics.address().port(), node.locator());
         let (name, me, public_key) =
             (node.name().to_owned(), node.incarnation(), sockets.public_key());
+        let (sender, events) = crossbeam_channel::unbounded();
+        let hub = Hub::start(sockets.clone(), Some(listener), sender.clone(), translate)?;
+        let hits_port = node.config.hits_port.or((node.config.port == 0).then_some(0));
+        let hits_address = hits_port.map(|port| SocketAddr::new(node.listen, port));
+        let (hits, forwarder) = HitsListener::start(&sockets, hits_address, hub.outbox.clone())?;
+        let hits_port = hits.port();
         let registration = node.registration(etcd::CONTROLLERS, move || {
             let address = locate();
+            let endpoint = |port| format!("tcp://{}", SocketAddr::new(address, port));
             let controller = Controller {
                 name: name.clone(),
                 incarnation: me,
-                endpoint: format!("tcp://{}", SocketAddr::new(address, port)),
+                endpoint: endpoint(port),
                 public_key: public_key.clone(),
                 metrics: SocketAddr::new(address, metrics_port).to_string(),
-                hits_endpoint: String::new(),
                 log_endpoint: String::new(),
+                hits_endpoint: hits_port.map(endpoint).unwrap_or_default(),
             };
             controller.encode_to_vec()
         });
-        let (sender, events) = crossbeam_channel::unbounded();
-        let hub = Hub::start(sockets, Some(listener), sender.clone(), translate)?;
         let mut outage = Outage::default();
         let observer = Box::new(move |news: Result<&Mirror, &Error>| {
             outage.note(news);
@@ -93,11 +103,21 @@ impl Candidate {
         });
         let session =
             Session::start(node.access.clone(), Some(registration), &[etcd::ROOT], observer)?;
-        Ok(Self { events, hub, session })
+        Ok(Self { events, hub, hits: Some(hits), forwarder, session })
     }
 
     pub fn events(&self) -> &Receiver<Heard> {
         &self.events
+    }
+
+    /// For the collector's thread, once.
+    pub fn take_hits_listener(&mut self) -> Option<HitsListener> {
+        self.hits.take()
+    }
+
+    /// Hands the collector a batch that came to the control socket.
+    pub fn pass_on_hits(&self, peer: Peer, batch: HitBatch, raised: u64, size: usize) {
+        self.forwarder.offer(Hits { batch, raised, size, sender: ReturnAddress::Control(peer) });
     }
 
     pub fn answer(&self, peer: Peer, message: &FromController) {

@@ -33,6 +33,9 @@ pub struct Config {
     pub advertise: Option<IpAddr>,
     /// The ZeroMQ port of a controller or a sensor. 0 takes a free one.
     pub port: u16,
+    /// The port on which a controller takes hits. 0 takes a free one. Default: a free one, unless
+    /// `port` is set, which hits then share, since a firewall may know no other.
+    pub hits_port: Option<u16>,
     /// The port of /metrics and /health. 0 takes a free one. Default: 9310 if it is free.
     pub metrics_port: Option<u16>,
     /// How long a silent node keeps its place in etcd, in whole seconds; at least 2.
@@ -57,6 +60,7 @@ impl Default for Config {
             listen: None,
             advertise: None,
             port: 0,
+            hits_port: None,
             metrics_port: None,
             lease: Duration::from_secs(2),
             max_message: ByteSize::mib(256),

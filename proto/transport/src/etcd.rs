@@ -2,6 +2,7 @@
 
 mod keeper;
 mod members;
+mod predecessor;
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -14,7 +14,7 @@ use crate::Error;
 use crate::sockets::{Line, Listener, Sockets};
 
 /// With this many events unread, messages are left in the sockets, which slows their senders.
-const BACKLOG: usize = 256;
+pub(crate) const BACKLOG: usize = 256;
 const IDLE_LINE: Duration = Duration::from_secs(30);
 /// How long the last messages may take to leave.
 const LINGER_MILLIS: i32 = 200;

@@ -22,7 +22,7 @@ pub use candidate::{Candidate, Heard, Roll};
 pub use client::Client;
 pub use config::Config;
 pub use error::Error;
-pub use hits::HitsLine;
+pub use hits::{Hits, HitsLine, HitsListener, ReturnAddress};
 pub use hub::Peer;
 pub use keys::{KeyFiles, generate_key};
 pub use logs::{LogLine, LogNews};

@@ -22,7 +22,7 @@ pub struct Node {
     keys: Option<Arc<Keys>>,
     name: String,
     incarnation: u64,
-    listen: IpAddr,
+    pub(crate) listen: IpAddr,
     address: IpAddr,
 }
 

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep, timeout};
 
 use super::members::Members;
-use super::{Access, LEDGER, Mirror, ORDERS, Observer, Registration, Write};
+use super::{Access, LEDGER, Mirror, ORDERS, Observer, Registration, Write, predecessor};
 use crate::Error;
 
 /// Short, because a restarted etcd gives each lease only its own length again.
@@ -78,6 +78,10 @@ impl Keeper {
         let watched = self.members.current();
         self.in_outage = false;
         (self.observer)(Ok(&mirror));
+        let own_key = self.registration.as_ref().map_or("", |registration| &registration.key);
+        for lease in predecessor::dead_leases(&mirror, own_key) {
+            self.revoke(lease, RETRY).await;
+        }
         let pace = self.lease_length / 5;
         let pace = if self.lease.is_some() { pace } else { pace.min(Duration::from_secs(1)) };
         // At once, since loading may have taken much of the lease.
@@ -162,7 +166,7 @@ impl Keeper {
         self.members.ask(async move |mut to: Client| to.put(key, value, options).await).await?;
         if let Some(earlier) = earlier.filter(|_| kept.is_none() && raft_term.is_some()) {
             // Else a put that a frozen member still holds could tie the key to it again.
-            self.revoke(earlier, RETRY).await;
+            self.revoke(earlier.id, RETRY).await;
         }
         Ok(())
     }
@@ -175,7 +179,7 @@ impl Keeper {
     }
 
     /// Should it fail, the lease runs out by itself.
-    async fn revoke(&mut self, Lease { id, .. }: Lease, patience: Duration) {
+    async fn revoke(&mut self, id: i64, patience: Duration) {
         let revoke = async move |mut to: Client| to.lease_revoke(id).await;
         let _ = timeout(patience, self.members.ask(revoke)).await;
     }
@@ -216,7 +220,7 @@ impl Keeper {
 
     pub async fn resign(&mut self) {
         if let Some(lease) = self.lease.filter(|_| !self.in_outage) {
-            self.revoke(lease, RESIGNATION).await;
+            self.revoke(lease.id, RESIGNATION).await;
         }
     }
 }
