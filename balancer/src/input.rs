@@ -24,6 +24,10 @@ pub(crate) trait Input {
     /// The frames that were lost before they could be received.
     fn missed(&mut self) -> u64;
     fn corrections(&self) -> Corrections;
+    /// The taps that can receive nothing just now, in words.
+    fn faults(&mut self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 /// Tells `output` what the filter and duplicate removal have dropped since `told`.

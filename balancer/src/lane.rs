@@ -93,6 +93,7 @@ impl Meter {
         Usage {
             busy_nanos: self.busy.as_nanos() as u64,
             missed: input.missed(),
+            faults: input.faults(),
             corrections: input.corrections(),
         }
     }

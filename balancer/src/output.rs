@@ -18,6 +18,8 @@ use crate::metrics::Figures;
 pub(crate) struct Usage {
     pub busy_nanos: u64,
     pub missed: u64,
+    /// Of the input, in words.
+    pub faults: Vec<String>,
     pub corrections: Corrections,
 }
 

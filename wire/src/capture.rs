@@ -4,6 +4,7 @@ mod error;
 mod files;
 mod input;
 mod live;
+mod offload;
 mod pcap_file;
 mod pcapng;
 mod pipe;
@@ -25,6 +26,7 @@ use crate::clock::{Corrections, Reading, SteadyClock};
 use crate::{Frame, Time};
 use files::Files;
 use live::Live;
+use offload::{Completion, Status};
 use sorter::Sorter;
 
 /// The largest frame that a capture may hold: four times libpcap's own limit.
@@ -47,6 +49,9 @@ pub struct Config {
     pub buffer: ByteSize,
     /// Receive frames that are addressed to other hosts too.
     pub promiscuous: bool,
+    /// In files, accept a TCP checksum that the capturing host had left to its hardware. On an
+    /// interface the kernel says which those are.
+    pub offloaded_files: bool,
 }
 
 impl Default for Config {
@@ -57,6 +62,7 @@ impl Default for Config {
             duplicate_window: Duration::ZERO,
             buffer: ByteSize::mib(64),
             promiscuous: true,
+            offloaded_files: true,
         }
     }
 }
@@ -109,7 +115,7 @@ impl Origin {
             Self::Live(live, clock) => {
                 let HostClock { start, steady, time } = &mut **clock;
                 let read = || Reading::since(*start);
-                Ok(match live.advance()? {
+                Ok(match live.advance() {
                     Step::Frame => {
                         *time = steady.time(live.frame().time, read);
                         Step::Frame
@@ -136,6 +142,10 @@ pub struct Source {
     origin: Origin,
     sorter: Option<Sorter>,
     sieve: Sieve,
+    /// What is known about the checksums of frames that the origin has not seen to.
+    checksums: Status,
+    /// The current frame, if its checksum was completed here.
+    completed: Vec<u8>,
     received: u64,
 }
 
@@ -145,7 +155,8 @@ impl Source {
         let files = Files::open(paths, config.sort_window)?;
         let mut sieve = Sieve::new(config);
         sieve.check(files.first_link())?;
-        Ok(Self::new(Origin::Files(files), config.sort_window, sieve))
+        let checksums = if config.offloaded_files { Status::Unrecorded } else { Status::Unchecked };
+        Ok(Self { checksums, ..Self::new(Origin::Files(files), config.sort_window, sieve) })
     }
 
     pub fn interfaces(names: &[String], config: &Config) -> Result<Self, Error> {
@@ -168,7 +179,14 @@ impl Source {
 
     fn new(origin: Origin, sort_window: Duration, sieve: Sieve) -> Self {
         let sorter = (!sort_window.is_zero()).then(|| Sorter::new(sort_window));
-        Self { origin, sorter, sieve, received: 0 }
+        Self {
+            origin,
+            sorter,
+            sieve,
+            checksums: Status::Unchecked,
+            completed: Vec::new(),
+            received: 0,
+        }
     }
 
     /// A damaged file is not an error here: it ends early, the others go on, and
@@ -186,6 +204,11 @@ impl Source {
             let (frame, time) = current(&self.origin, &self.sorter);
             passed = time;
             if self.sieve.admit(&Frame { time, ..frame })? {
+                self.completed.clear();
+                if let Some(completion) = Completion::of(&frame, self.checksums) {
+                    self.completed.extend_from_slice(frame.data);
+                    completion.apply(&mut self.completed);
+                }
                 return Ok(Next::Frame(self.frame()));
             }
         }
@@ -197,7 +220,8 @@ impl Source {
     #[inline]
     pub fn frame(&self) -> Frame<'_> {
         let (frame, time) = current(&self.origin, &self.sorter);
-        Frame { time, ..frame }
+        let data = if self.completed.is_empty() { frame.data } else { &self.completed };
+        Frame { time, data, ..frame }
     }
 
     /// What the capture says that frame's time is.
@@ -248,6 +272,15 @@ impl Source {
             Origin::Live(live, _) => live.missed(),
         };
         Counters { received: self.received, missed, ..self.sieve.counters() }
+    }
+
+    /// The interfaces that can receive nothing just now, in words. Reading goes on, and takes them
+    /// up again when they are back.
+    pub fn faults(&self) -> Vec<String> {
+        match &self.origin {
+            Origin::Files(_) => Vec::new(),
+            Origin::Live(live, _) => live.faults(),
+        }
     }
 
     /// Only `filtered` and `duplicates` of the counters.

@@ -1,4 +1,4 @@
-//! Frames from DPDK devices, stamped with the time at which it was polled.
+//! Frames from DPDK devices, in order of arrival, stamped with the time at which they were polled.
 
 use std::time::{Duration, Instant, SystemTime};
 
@@ -18,6 +18,7 @@ pub(crate) struct Devices {
     tap: Tap,
     sieve: Sieve,
     told: Counters,
+    logged: Vec<String>,
     started: Instant,
     clock: SteadyClock,
 }
@@ -28,7 +29,7 @@ impl Devices {
         sieve.check(LinkType::ETHERNET)?;
         let started = Instant::now();
         let clock = SteadyClock::new(Reading::since(started));
-        Ok(Self { tap, sieve, told: Counters::default(), started, clock })
+        Ok(Self { tap, sieve, told: Counters::default(), logged: Vec::new(), started, clock })
     }
 }
 
@@ -56,6 +57,18 @@ impl Input for Devices {
 
     fn missed(&mut self) -> u64 {
         self.tap.missed()
+    }
+
+    fn faults(&mut self) -> Vec<String> {
+        let faults = self.tap.faults();
+        for fault in faults.iter().filter(|fault| !self.logged.contains(fault)) {
+            tracing::warn!("{fault}; its traffic is missed until it is back");
+        }
+        if faults.is_empty() && !self.logged.is_empty() {
+            tracing::info!("every device is back");
+        }
+        self.logged.clone_from(&faults);
+        faults
     }
 
     fn corrections(&self) -> Corrections {

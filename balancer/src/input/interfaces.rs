@@ -50,6 +50,10 @@ impl Input for Interfaces {
         self.source.counters().missed
     }
 
+    fn faults(&mut self) -> Vec<String> {
+        self.source.faults()
+    }
+
     fn corrections(&self) -> Corrections {
         self.source.corrections()
     }

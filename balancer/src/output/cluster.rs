@@ -244,6 +244,7 @@ impl Output for Cluster {
             link_bytes: self.link_bytes,
             busy_nanos: usage.busy_nanos,
             missed: usage.missed,
+            faults: usage.faults.clone(),
             cpu_nanos: cpu.unwrap_or_default().as_nanos() as u64,
             ..core
         };
@@ -258,7 +259,7 @@ impl Output for Cluster {
         let losses = self.core.losses();
         let mut figures = Figures::new(report, &self.core.bucket_packets());
         figures.links = self.core.links().iter().map(link).collect();
-        figures.trouble = self.link_faults().into_iter().next();
+        figures.trouble = usage.faults.into_iter().chain(self.link_faults()).next();
         let copies = [("link_full", losses.link_full), ("sensor_gone", losses.sensor_gone)];
         figures.report.dropped.extend(crate::core::named(copies));
         figures

@@ -184,7 +184,7 @@ impl Output for Fixed {
         let links = self.names.iter().zip(&self.spreader.sent).map(link).collect();
         Figures {
             links,
-            trouble: self.trouble(),
+            trouble: usage.faults.into_iter().next().or_else(|| self.trouble()),
             ..Figures::new(report, &self.spreader.bucket_packets)
         }
     }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use crate::{Error, Layout, Options};
+use crate::{Error, Layout, Link, Options};
 
 #[derive(Clone, Copy)]
 pub struct Dpdk(Infallible);
@@ -32,7 +32,43 @@ impl Queue {
         match self.0 {}
     }
 
+    pub fn link(&self) -> Link {
+        match self.0 {}
+    }
+
     pub fn missed(&self) -> u64 {
         match self.0 {}
+    }
+}
+
+pub struct Backlog(Queue);
+
+impl Backlog {
+    pub fn new(queue: Queue) -> Self {
+        Self(queue)
+    }
+
+    pub fn queue(&mut self) -> &mut Queue {
+        &mut self.0
+    }
+
+    pub fn port(&self) -> &Queue {
+        &self.0
+    }
+
+    pub fn fill(&mut self, _: usize) -> usize {
+        match self.0.0 {}
+    }
+
+    pub fn frame(&self, _: usize) -> &[u8] {
+        match self.0.0 {}
+    }
+
+    pub fn stamp(&self, _: usize) -> Option<u64> {
+        match self.0.0 {}
+    }
+
+    pub fn release(&mut self, _: usize) {
+        match self.0.0 {}
     }
 }

@@ -4,12 +4,12 @@
 #[allow(unsafe_code)]
 mod native;
 #[cfg(feature = "dpdk")]
-pub use native::{Dpdk, Queue};
+pub use native::{Backlog, Dpdk, Queue};
 
 #[cfg(not(feature = "dpdk"))]
 mod absent;
 #[cfg(not(feature = "dpdk"))]
-pub use absent::{Dpdk, Queue};
+pub use absent::{Backlog, Dpdk, Queue};
 
 /// The most frames that one call sends or receives.
 pub const BURST: usize = 32;
@@ -20,6 +20,15 @@ impl Queue {
     pub fn receive(&mut self, mut take: impl FnMut(&[u8])) -> usize {
         self.receive_burst(|frames| frames.iter().for_each(|frame| take(frame)))
     }
+}
+
+/// Whether frames can reach a port.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub enum Link {
+    Up,
+    Down,
+    Removed,
 }
 
 /// How to start DPDK.

@@ -1,5 +1,6 @@
 //! Safe wrappers around the shim.
 
+mod backlog;
 mod eal;
 mod sys;
 
@@ -7,7 +8,9 @@ use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use crate::{BURST, Error, Layout, Options, device_name};
+use crate::{BURST, Error, Layout, Link, Options, device_name};
+
+pub use backlog::Backlog;
 
 /// DPDK's control functions are not safe to call from two threads at once.
 fn control() -> MutexGuard<'static, ()> {
@@ -80,11 +83,7 @@ impl Queue {
     /// Gives `take` the frames of one burst, and returns their number. It never waits.
     #[inline]
     pub fn receive_burst(&mut self, mut take: impl FnMut(&[&[u8]])) -> usize {
-        thread_local! {
-            // SAFETY: DPDK runs, since a queue exists.
-            static REGISTERED: () = unsafe { sys::weir_register_thread() };
-        }
-        REGISTERED.with(|()| ());
+        self.register_thread();
         let mut buffers = [std::ptr::null_mut(); BURST];
         let mut views = [const { MaybeUninit::<sys::View>::uninit() }; BURST];
         let queue = &self.port.queues[self.index];
@@ -114,6 +113,15 @@ impl Queue {
         count
     }
 
+    #[inline]
+    fn register_thread(&self) {
+        thread_local! {
+            // SAFETY: DPDK runs, since a queue exists.
+            static REGISTERED: () = unsafe { sys::weir_register_thread() };
+        }
+        REGISTERED.with(|()| ());
+    }
+
     /// Sends frames that are each given in two parts, and returns how many the port took: at most
     /// a burst, and none from the first that is longer than the layout's `send_buffer`.
     pub fn send(&mut self, frames: &[(&[u8], &[u8])]) -> usize {
@@ -137,6 +145,12 @@ impl Queue {
         // SAFETY: the port is open, and `mac` has room for an address.
         unsafe { sys::weir_mac(self.port.id, mac.as_mut_ptr()) };
         mac
+    }
+
+    pub fn link(&self) -> Link {
+        let _guard = control();
+        // SAFETY: the port is open, and the lock is held.
+        unsafe { sys::weir_link(self.port.id) }
     }
 
     /// The frames that the whole port has lost before they could be received.

@@ -14,6 +14,7 @@
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <rte_mbuf.h>
+#include <rte_mbuf_dyn.h>
 #include <rte_prefetch.h>
 
 #define BURST 32
@@ -193,6 +194,31 @@ uint64_t weir_missed(uint16_t port)
 {
     struct rte_eth_stats stats;
     return rte_eth_stats_get(port, &stats) == 0 ? stats.imissed + stats.ierrors : 0;
+}
+
+/* A driver that cannot tell counts as up. */
+enum weir_link { WEIR_LINK_UP, WEIR_LINK_DOWN, WEIR_LINK_REMOVED } weir_link(uint16_t port)
+{
+    struct rte_eth_link link;
+    if (rte_eth_dev_is_removed(port))
+        return WEIR_LINK_REMOVED;
+    bool is_down = rte_eth_link_get_nowait(port, &link) == 0 && link.link_status == RTE_ETH_LINK_DOWN;
+    return is_down ? WEIR_LINK_DOWN : WEIR_LINK_UP;
+}
+
+/* Where in a buffer the port's driver puts the host's time of arrival, or -1 if it does not. A NIC's
+ * own stamps will not do, since each has its own clock. */
+int weir_stamp_offset(uint16_t port)
+{
+    struct rte_eth_dev_info info;
+    if (rte_eth_dev_info_get(port, &info) != 0 || strcmp(info.driver_name, "net_pcap") != 0)
+        return -1;
+    return rte_mbuf_dynfield_lookup(RTE_MBUF_DYNFIELD_TIMESTAMP_NAME, NULL);
+}
+
+uint64_t weir_stamp(const struct rte_mbuf *buffer, int offset)
+{
+    return *RTE_MBUF_DYNFIELD(buffer, offset, const rte_mbuf_timestamp_t *);
 }
 
 size_t weir_receive(const struct weir_queue *queue, struct rte_mbuf *buffers[BURST],

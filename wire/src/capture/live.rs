@@ -1,33 +1,34 @@
-//! Live interfaces, through libpcap.
+//! Live interfaces, through libpcap, merged by the kernel's time stamps.
 
-use std::time::{Duration, SystemTime};
+mod interface;
+#[allow(unsafe_code)]
+mod kernel;
 
-use pcap::{Active, Capture, Precision};
+use std::time::{Duration, Instant, SystemTime};
+
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::{Config, Error, Step};
-use crate::{Frame, LinkType, OwnedFrame, Time};
+use crate::{Frame, Time};
+use interface::Interface;
 
-/// The kernel hands frames over in blocks, each after this long at the latest.
-const BLOCK_TIMEOUT_MILLIS: i32 = 20;
 /// By when a frame has surely been handed over.
 pub(super) const LATENCY: Duration = Duration::from_millis(100);
 pub(super) const POLL_TIMEOUT: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
-const SNAP_LENGTH: i32 = 262_144;
-
-struct Interface {
-    name: String,
-    capture: Capture<Active>,
-    link: LinkType,
-    /// libpcap's counters of lost frames, which wrap at 32 bits.
-    last_lost: u32,
-}
+/// Asking an idle interface takes a system call, so while others are busy it is asked only this
+/// often, in their time. The sorting buffer makes up for that.
+const IDLE_PACE: Duration = Duration::from_millis(2);
+const WATCH_PACE: Duration = Duration::from_millis(200);
 
 pub(super) struct Live {
     interfaces: Vec<Interface>,
-    turn: usize,
-    frame: OwnedFrame,
-    missed: u64,
+    /// Which interfaces hold a frame that has not had its turn.
+    waiting: Vec<bool>,
+    current: usize,
+    /// The current frame's time when all were last asked.
+    asked: Time,
+    watched: Instant,
+    config: Config,
     /// Whether to wait for a frame before saying that there is none.
     pub waits: bool,
     stopped: bool,
@@ -36,51 +37,77 @@ pub(super) struct Live {
 impl Live {
     pub fn open(names: &[String], config: &Config) -> Result<Self, Error> {
         let interfaces = names.iter().map(|name| Interface::open(name, config));
-        let interfaces = interfaces.collect::<Result<_, _>>()?;
-        let frame = Frame::ethernet(Time::ZERO, &[]).into();
-        Ok(Self { interfaces, turn: 0, frame, missed: 0, waits: true, stopped: false })
+        Ok(Self {
+            interfaces: interfaces.collect::<Result<_, _>>()?,
+            waiting: vec![false; names.len()],
+            current: 0,
+            asked: Time::ZERO,
+            watched: Instant::now(),
+            config: config.clone(),
+            waits: true,
+            stopped: false,
+        })
     }
 
-    pub fn advance(&mut self) -> Result<Step, Error> {
+    pub fn advance(&mut self) -> Step {
         if self.stopped {
-            return Ok(Step::End);
+            return if self.take_earliest() { Step::Frame } else { Step::End };
         }
-        if self.receive()? {
-            return Ok(Step::Frame);
+        if self.receive() {
+            return Step::Frame;
         }
         if self.waits {
-            let readable = |interface| PollFd::new(interface, PollFlags::IN);
-            let captures = self.interfaces.iter().map(|interface| &interface.capture);
+            let descriptors = self.interfaces.iter().filter_map(Interface::descriptor);
+            let readable =
+                descriptors.map(|socket| PollFd::from_borrowed_fd(socket, PollFlags::IN));
             // If a signal ends the wait early, the caller gets to see it sooner.
-            let _ = poll(&mut captures.map(readable).collect::<Vec<_>>(), Some(&POLL_TIMEOUT));
+            let _ = poll(&mut readable.collect::<Vec<_>>(), Some(&POLL_TIMEOUT));
         }
         let quiet_until = Time::from(SystemTime::now()) - LATENCY;
-        Ok(if self.receive()? { Step::Frame } else { Step::Idle(quiet_until) })
+        self.ask_all();
+        if self.take_earliest() { Step::Frame } else { Step::Idle(quiet_until) }
     }
 
-    /// Takes one frame from the next interface that has any.
-    fn receive(&mut self) -> Result<bool, Error> {
-        for _ in 0..self.interfaces.len() {
-            self.turn = (self.turn + 1) % self.interfaces.len();
-            let Interface { name, capture, link, .. } = &mut self.interfaces[self.turn];
-            let packet = match capture.next_packet() {
-                Ok(packet) => packet,
-                Err(pcap::Error::TimeoutExpired) => continue,
-                Err(error) => return Err(failure(name, &error)),
-            };
-            let (stamp, frame) = (packet.header.ts, &mut self.frame);
-            frame.time =
-                Time::from_secs(stamp.tv_sec as u64) + Duration::from_nanos(stamp.tv_usec as u64);
-            (frame.link, frame.wire_len) = (*link, packet.header.len);
-            frame.data.clear();
-            frame.data.extend_from_slice(packet.data);
-            return Ok(true);
+    /// Taking turns instead would let a quiet interface run far ahead of one with a backlog.
+    fn receive(&mut self) -> bool {
+        if let Some(waiting @ false) = self.waiting.get_mut(self.current) {
+            *waiting = self.interfaces[self.current].receive();
         }
-        Ok(false)
+        let Some((time, _)) = self.earliest() else { return false };
+        if u128::from(time.0.abs_diff(self.asked.0)) > IDLE_PACE.as_nanos() {
+            self.asked = time;
+            self.ask_all();
+        }
+        self.take_earliest()
+    }
+
+    fn ask_all(&mut self) {
+        for (interface, waiting) in self.interfaces.iter_mut().zip(&mut self.waiting) {
+            *waiting = *waiting || interface.receive();
+        }
+        if self.watched.elapsed() >= WATCH_PACE {
+            self.watched = Instant::now();
+            for interface in &mut self.interfaces {
+                interface.watch(&self.config);
+                interface.log_change();
+            }
+        }
+    }
+
+    fn earliest(&self) -> Option<(Time, usize)> {
+        let waiting = (0..self.waiting.len()).filter(|&index| self.waiting[index]);
+        waiting.map(|index| (self.interfaces[index].frame.time, index)).min()
+    }
+
+    fn take_earliest(&mut self) -> bool {
+        let Some((_, index)) = self.earliest() else { return false };
+        (self.current, self.waiting[index]) = (index, false);
+        true
     }
 
     pub fn frame(&self) -> Frame<'_> {
-        self.frame.frame()
+        let current = self.interfaces.get(self.current);
+        current.map_or(Frame::ethernet(Time::ZERO, &[]), |interface| interface.frame.frame())
     }
 
     pub fn stop(&mut self) {
@@ -88,44 +115,12 @@ impl Live {
     }
 
     pub fn missed(&mut self) -> u64 {
-        for interface in &mut self.interfaces {
-            if let Ok(stats) = interface.capture.stats() {
-                let lost = stats.dropped.wrapping_add(stats.if_dropped);
-                self.missed += u64::from(lost.wrapping_sub(interface.last_lost));
-                interface.last_lost = lost;
-            }
-        }
-        self.missed
+        self.interfaces.iter_mut().map(Interface::missed).sum()
     }
-}
 
-impl Interface {
-    fn open(name: &str, config: &Config) -> Result<Self, Error> {
-        let activate = || {
-            Capture::from_device(name)?
-                .promisc(config.promiscuous && name != "any")
-                .snaplen(SNAP_LENGTH)
-                .buffer_size(config.buffer.as_u64().try_into().unwrap_or(i32::MAX))
-                .timeout(BLOCK_TIMEOUT_MILLIS)
-                .precision(Precision::Nano)
-                .open()?
-                .setnonblock()
-        };
-        let mut capture = activate().map_err(|error| failure(name, &error))?;
-        if let Some(filter) = &config.filter {
-            capture.filter(filter, true).map_err(|error| super::sieve::refused(filter, &error))?;
-        }
-        let link = LinkType(capture.get_datalink().0 as u16);
-        Ok(Self { name: name.into(), capture, link, last_lost: 0 })
+    pub fn faults(&self) -> Vec<String> {
+        self.interfaces.iter().filter_map(Interface::fault).map(str::to_owned).collect()
     }
-}
-
-fn failure(name: &str, error: &pcap::Error) -> Error {
-    let mut cause = message(error);
-    if cause.contains("not permitted") {
-        cause += "; run as root, or grant CAP_NET_RAW";
-    }
-    Error::Interface { name: name.into(), cause }
 }
 
 /// libpcap's own words.

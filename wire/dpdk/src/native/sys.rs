@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::Layout;
+use crate::{Layout, Link};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -61,6 +61,9 @@ unsafe extern "C" {
     pub fn weir_close(port: u16, queues: *const Queue, count: usize);
     pub fn weir_mac(port: u16, mac: *mut u8);
     pub fn weir_missed(port: u16) -> u64;
+    pub fn weir_link(port: u16) -> Link;
+    pub fn weir_stamp_offset(port: u16) -> c_int;
+    pub fn weir_stamp(buffer: Buffer, offset: c_int) -> u64;
     pub fn weir_receive(queue: *const Queue, buffers: *mut Buffer, views: *mut View) -> usize;
     pub fn weir_gather(buffer: Buffer, out: *mut u8);
     pub fn weir_release(buffers: *mut Buffer, count: usize);
