@@ -46,6 +46,10 @@ impl Draft {
         self.text.len() as u64
     }
 
+    pub fn counts(&self) -> Counts {
+        count_kinds(&self.types, &self.kinds)
+    }
+
     /// Starts afresh, but keeps its buffer: the batch gets one of exactly its size.
     pub fn seal(&mut self, stream: u64, sequence: u64) -> LogBatch {
         let text = self.text.clone().into();
@@ -77,8 +81,12 @@ pub fn entries(batch: &LogBatch) -> impl Iterator<Item = Entry<'_>> {
 }
 
 pub(crate) fn counts(batch: &LogBatch) -> Counts {
-    let of = |kind| batch.kinds.iter().filter(|other| **other == kind).count() as u64;
-    batch.types.iter().cloned().zip((0..).map(of)).collect()
+    count_kinds(&batch.types, &batch.kinds)
+}
+
+fn count_kinds(types: &[impl ToString], kinds: &[u32]) -> Counts {
+    let of = |kind| kinds.iter().filter(|other| **other == kind).count() as u64;
+    types.iter().map(ToString::to_string).zip((0..).map(of)).collect()
 }
 
 /// Gives each record a `host`, if there is one.

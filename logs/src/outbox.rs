@@ -290,12 +290,12 @@ impl Outbox {
     }
 
     pub fn progress(&self, now: Duration) -> Progress {
-        let tally = LogTally { fault: self.trouble(now).to_owned(), ..self.tally.clone() };
+        let mut tally = LogTally { fault: self.trouble(now).to_owned(), ..self.tally.clone() };
+        add(&mut tally.made, &self.draft.counts());
         let stalled = self.is_stalled(now);
-        let sealed = total(&tally.made) - total(&tally.written) - total(&tally.lost);
         Progress {
             pushed: self.pushed,
-            waiting: sealed + self.draft.len(),
+            waiting: total(&tally.made) - total(&tally.written) - total(&tally.lost),
             backed_up: !stalled && tally.backlog_bytes >= HIGH_WATER.min(self.memory_limit / 2),
             stalled,
             tally,

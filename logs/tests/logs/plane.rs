@@ -117,7 +117,8 @@ fn lossless_input_is_held_up_until_the_destination_stalls() {
     outbox.push(&records(3000..4000, 1000), later);
     let stalled = outbox.progress(later);
     assert!(!stalled.backed_up && stalled.has_dealt_with(4000) && !stalled.has_dealt_with(4001));
-    assert!(figures(&outbox, later).lost > 0);
+    let Figures { made, lost, .. } = figures(&outbox, later);
+    assert!(made == 4000 && lost > 0);
 }
 
 /// Leaves records 0 to 29 in the spool, in three batches, of which the receiver has the first.
