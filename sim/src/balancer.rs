@@ -5,57 +5,49 @@ use std::time::Duration;
 
 use weir_balancer::Core;
 use weir_proto::{Orders, ToController, to_controller::Body};
-use weir_wire::OwnedFrame;
+use weir_wire::Frame;
+use weir_wire::clock::SteadyClock;
 
 use crate::etcd::{Etcd, Registration};
 use crate::network::{CONTROLLER, Message, Network};
+use crate::scenario::Scenario;
+use crate::tap::{START, Switch, Tap};
 
 const HEARTBEAT: Duration = Duration::from_millis(50);
 const REPORT_PACE: Duration = Duration::from_millis(200);
 /// Small, so that packets are split as well as bundled.
 const FRAME_SIZE: usize = 0;
 
-/// What outlives a balancer's restart.
-pub struct Tap {
-    pub frames: Vec<OwnedFrame>,
-    pub read: usize,
-    /// The slot that it was first read under.
-    pub slot: Option<u16>,
-    /// Each plan's rule set, and how many frames had been read when it took effect.
-    pub rule_sets: Vec<(usize, u64)>,
-}
-
 pub struct Balancer {
     pub tap: Tap,
     pub name: String,
+    pub paused_until: Duration,
     id: u64,
     registration: Registration,
-    lossless: bool,
     core: Core,
+    /// For live traffic.
+    clock: Option<SteadyClock>,
     orders: Arc<Orders>,
-    starts_at: Duration,
     report_at: Duration,
 }
 
 impl Balancer {
-    pub fn start(name: String, id: u64, tap: Tap, lossless: bool, starts_at: Duration) -> Self {
+    pub fn start(name: String, id: u64, mut tap: Tap, scenario: &Scenario, at: Duration) -> Self {
         let registration =
             weir_proto::Balancer { name: name.clone(), incarnation: id, ..Default::default() };
+        let (core, reading) = (Core::new(&name, id, scenario.lossless, HEARTBEAT), tap.reading(at));
+        tap.is_approximate |= scenario.live && tap.clock_error != 0;
         Self {
-            core: Core::new(&name, id, lossless, HEARTBEAT),
+            core: if scenario.live { core.live(reading.wall - at) } else { core },
+            clock: scenario.live.then(|| SteadyClock::new(reading)),
             registration: Registration::Balancer(registration),
             orders: Arc::default(),
-            report_at: starts_at,
+            paused_until: at,
+            report_at: at,
             tap,
             name,
             id,
-            lossless,
-            starts_at,
         }
-    }
-
-    pub fn restart(self, id: u64, starts_at: Duration) -> Self {
-        Self::start(self.name, id, self.tap, self.lossless, starts_at)
     }
 
     pub fn has_slot(&self) -> bool {
@@ -68,7 +60,7 @@ impl Balancer {
 
     /// Reads up to `quota` frames.
     pub fn step(&mut self, quota: usize, etcd: &mut Etcd, network: &mut Network) {
-        if network.now < self.starts_at {
+        if network.now < self.paused_until {
             return;
         }
         if etcd.visit(self.id, &self.registration, &mut self.orders, network) {
@@ -78,7 +70,11 @@ impl Balancer {
                 .active
                 .as_ref()
                 .filter(|plan| plan.epoch == self.core.epoch() && !self.core.report().ended);
-            self.tap.rule_sets.extend(plan.map(|plan| (self.tap.read, plan.now().rule_set)));
+            self.tap.switches.extend(plan.map(|plan| Switch {
+                read: self.tap.read,
+                rule_set: plan.now().rule_set,
+                settings: plan.settings.clone().expect("every sensor can follow settings"),
+            }));
             self.tap.slot = self.tap.slot.or(self.core.id());
         }
         while let Some((from, Message::Link(credit))) = network.receive(self.id) {
@@ -86,20 +82,26 @@ impl Balancer {
                 self.core.links_mut().iter_mut().filter(|link| link.sensor.incarnation == from);
             links.for_each(|link| _ = link.sender.accept(&credit));
         }
-        self.read(quota);
         self.core.tick(network.now);
+        self.read(quota, network.now);
         self.send(network);
     }
 
-    fn read(&mut self, quota: usize) {
+    fn read(&mut self, quota: usize, now: Duration) {
         for _ in 0..quota {
-            if !self.core.can_read() || !self.has_slot() {
+            if !self.core.can_read() || !self.has_slot() || self.core.awaits_sensors() {
                 return;
             }
-            match self.tap.frames.get(self.tap.read) {
-                Some(frame) => self.core.push(frame.frame()),
-                None => return self.core.end(None),
+            let reading = self.tap.reading(now);
+            let Some((frame, stamp)) = self.tap.frames.get_mut(self.tap.read) else {
+                return self.core.end(None);
+            };
+            let mut time = frame.time;
+            if let Some(clock) = &mut self.clock {
+                (frame.time, *stamp) = (START + now, reading.wall);
+                time = clock.time(*stamp, || reading);
             }
+            self.core.push_stamped(Frame { time, ..frame.frame() }, *stamp);
             self.tap.read += 1;
         }
     }

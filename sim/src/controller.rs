@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use weir_collector::{Correlator, Event, Source};
 use weir_controller::Director;
-use weir_proto::{HitAck, HitBatch, to_controller::Body};
+use weir_logs::Inbox;
+use weir_proto::{HitAck, HitBatch, LogBatch, to_controller::Body};
 
 use crate::etcd::Etcd;
 use crate::library::Library;
@@ -17,6 +18,9 @@ use crate::scenario::Scenario;
 pub struct Store {
     pub events: Vec<Event>,
     state: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// Log records, and what is durable along with them.
+    pub records: Vec<u8>,
+    bookmark: Vec<u8>,
 }
 
 pub struct Controller {
@@ -26,6 +30,7 @@ pub struct Controller {
     /// Who is to be told of each source's progress after the next commit.
     owed: BTreeMap<Source, u64>,
     in_touch: bool,
+    logs: Inbox,
 }
 
 impl Controller {
@@ -59,12 +64,21 @@ impl Controller {
             uncommitted: Vec::new(),
             owed: BTreeMap::new(),
             in_touch: true,
+            logs: Inbox::resume(&store.bookmark),
         }
     }
 
     pub fn step(&mut self, etcd: &mut Etcd, store: &mut Store, network: &mut Network) {
         let now = network.now;
-        while let Some((from, Message::Controller(message))) = network.receive(CONTROLLER) {
+        while let Some((from, message)) = network.receive(CONTROLLER) {
+            let message = match message {
+                Message::Controller(message) => message,
+                Message::Logs(batch) => {
+                    self.write_logs(from, &batch, store, network);
+                    continue;
+                }
+                _ => unreachable!("only other nodes get these"),
+            };
             match message.body {
                 Some(Body::Hits(batch)) => self.accept(from, batch, now),
                 Some(Body::Sensor(report)) => self.director.sensor_report(report, now),
@@ -95,6 +109,20 @@ impl Controller {
             self.correlator.dismiss(&source, &mut self.uncommitted);
         }
         self.owed.insert(source, from);
+    }
+
+    fn write_logs(
+        &mut self,
+        from: u64,
+        batch: &LogBatch,
+        store: &mut Store,
+        network: &mut Network,
+    ) {
+        if self.logs.accept(batch) {
+            store.records.extend_from_slice(&batch.text);
+            store.bookmark = self.logs.bookmark();
+        }
+        network.send(CONTROLLER, from, Message::LogAck(self.logs.acknowledgement(batch.stream)));
     }
 
     fn commit(&mut self, store: &mut Store, network: &mut Network) {

@@ -12,6 +12,8 @@ mod library;
 mod network;
 mod scenario;
 mod sensor;
+mod settings;
+mod tap;
 mod traffic;
 mod verdict;
 mod world;

@@ -5,9 +5,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use weir_detect::{Config, Detector};
-use weir_engine::Rules;
+use weir_engine::{Rules, Settings};
 use weir_rules::RuleSet;
 use weir_sensor::{Compiled, Recipe};
+
+use crate::settings;
 
 const COMMON: &str = include_str!("common.rules");
 /// What each version adds. No sensor can compile the last.
@@ -55,15 +57,16 @@ impl Library {
             .expect("plans name pushed rules")
     }
 
-    pub(crate) fn compile(&self, recipe: &Recipe) -> Result<Compiled, String> {
+    pub(crate) fn compile(&self, recipe: &Recipe, engines: &Settings) -> Result<Compiled, String> {
         if recipe.rule_set == self.versions[BROKEN].rules.tag {
             return Err("out of memory".to_owned());
         }
         let compile = || recipe.compile(&self.version(recipe.rule_set).set, &Config::default());
+        let mut rules_alone = recipe.clone();
+        let values = rules_alone.settings.take().expect("every sensor can follow settings");
         let mut compiled = self.compiled.borrow_mut();
-        Ok(compiled
-            .entry(recipe.clone())
-            .or_insert_with(|| compile().expect("the shard compiles"))
-            .clone())
+        let compiled =
+            compiled.entry(rules_alone).or_insert_with(|| compile().expect("the shard compiles"));
+        Ok(compiled.clone().with_settings(settings::engines(engines, &values)))
     }
 }

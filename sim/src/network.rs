@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
 
 use rand::prelude::*;
-use weir_proto::{HitAck, ToController, ToSensor};
+use weir_proto::{HitAck, LogAck, LogBatch, ToController, ToSensor};
 
 /// Other nodes go by their incarnations.
 pub const CONTROLLER: u64 = 0;
@@ -12,6 +12,8 @@ pub const CONTROLLER: u64 = 0;
 pub enum Message {
     Controller(Box<ToController>),
     Ack(HitAck),
+    Logs(LogBatch),
+    LogAck(LogAck),
     Sensor(ToSensor),
     /// A link frame: packets one way, credit the other.
     Link(Vec<u8>),
@@ -32,10 +34,16 @@ pub struct Network {
     sent: u64,
     /// Nodes that can reach no other but over their links, and until when.
     cut_off: HashMap<u64, Duration>,
+    /// The most that a link takes to come up, from its first frame. Until then it loses all.
+    link_setup: Duration,
+    /// When each link is up, by its two ends in order.
+    links_up: HashMap<[u64; 2], Duration>,
+    /// Sensors whose links lose every frame, and until when.
+    links_cut: HashMap<u64, Duration>,
 }
 
 impl Network {
-    pub fn new(rng: &mut StdRng, lossy_links: bool) -> Self {
+    pub fn new(rng: &mut StdRng, lossy_links: bool, link_setup: Duration) -> Self {
         Self {
             now: Duration::ZERO,
             longest_delay: Duration::from_millis([0, 60, 250][rng.random_range(0..3)]),
@@ -45,6 +53,9 @@ impl Network {
             last_due: HashMap::new(),
             sent: 0,
             cut_off: HashMap::new(),
+            link_setup,
+            links_up: HashMap::new(),
+            links_cut: HashMap::new(),
             rng: StdRng::from_rng(rng),
         }
     }
@@ -62,13 +73,24 @@ impl Network {
         self.cut_off.insert(node, self.now + length);
     }
 
+    pub fn cut_links(&mut self, sensor: u64, length: Duration) {
+        self.links_cut.insert(sensor, self.now + length);
+    }
+
+    fn link_works(&mut self, from: u64, to: u64) -> bool {
+        let (now, ends) = (self.now, [from.min(to), from.max(to)]);
+        let setup = || now + self.link_setup.mul_f64(self.rng.random());
+        let is_cut = |end| self.links_cut.get(end).is_some_and(|&until| now < until);
+        now >= *self.links_up.entry(ends).or_insert_with(setup) && !ends.iter().any(is_cut)
+    }
+
     pub fn reaches(&self, node: u64) -> bool {
         self.cut_off.get(&node).is_none_or(|&until| self.now >= until)
     }
 
     pub fn send(&mut self, from: u64, to: u64, message: Message) {
         let lost = match message {
-            Message::Link(_) => self.chance(self.link_loss),
+            Message::Link(_) => self.chance(self.link_loss) || !self.link_works(from, to),
             _ => self.chance(self.message_loss) || !self.reaches(from) || !self.reaches(to),
         };
         if !lost {

@@ -5,7 +5,10 @@ use std::time::Duration;
 use rand::prelude::*;
 use weir_collector::Analysis;
 use weir_controller::Policy;
+use weir_eve::Selection;
 use weir_wire::Placement;
+
+use crate::settings;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
@@ -21,7 +24,13 @@ pub enum Action {
     KillController(Duration),
     CutOffController(Duration),
     StopEtcd(Duration),
+    /// A controller starts with another config.
+    Reconfigure,
+    /// A balancer's wall clock is set, rightly or wrongly.
+    StepClock,
     // These may cost packets and alerts.
+    CutLinks(Duration),
+    PauseBalancer(Duration),
     KillSensor,
     CutOffSensor(Duration),
     RestartBalancer(Duration),
@@ -31,7 +40,12 @@ pub struct Scenario {
     /// Whether any fault may cost packets or alerts.
     pub harsh: bool,
     pub lossless: bool,
+    /// Frames are stamped as they are read, by a clock that may jump.
+    pub live: bool,
     pub lossy_links: bool,
+    pub link_setup: Duration,
+    /// How likely a node's config is to set each setting.
+    pub variety: f64,
     pub balancers: usize,
     pub placement: Placement,
     pub secret: [u8; 16],
@@ -56,13 +70,20 @@ impl Scenario {
         // The traffic's port scans then count as floods. Sampling would be a loss.
         (engines.census, engines.engine.flood.connections) = (true, 8);
         engines.engine.flood.sample = 1;
+        engines.logs = if rng.random() { Selection::all() } else { Selection::default() };
         let count = rng.random_range(3..10);
         let mut actions: Vec<_> =
             (0..count).map(|_| (rng.random_range(0..100), action(rng, harsh, balancers))).collect();
         actions.sort_by_key(|(percent, _)| std::cmp::Reverse(*percent));
+        let (lossless, variety) = (rng.random_bool(0.6), [0.0, 0.5][rng.random_range(0..2)]);
+        // As with rules, settings that changed at each balancer's own cut could not be repeated.
+        let settings = settings::draw(rng, if balancers == 1 { variety } else { 1.0 });
         Self {
             harsh,
-            lossless: rng.random_bool(0.7),
+            lossless,
+            live: !lossless && rng.random(),
+            link_setup: Duration::from_millis([0, 1000, 2500][rng.random_range(0..3)]),
+            variety,
             lossy_links: harsh && rng.random_bool(0.2),
             balancers,
             placement: if rng.random_bool(0.3) { Placement::Flow } else { Placement::Pair },
@@ -75,6 +96,7 @@ impl Scenario {
                 policy: policy(rng),
                 start_with: rng.random_range(1..5),
                 period: Duration::from_millis(500),
+                settings: Some(settings),
                 ..Default::default()
             },
             actions,
@@ -90,7 +112,7 @@ fn policy(rng: &mut StdRng) -> Policy {
 
 fn action(rng: &mut StdRng, harsh: bool, balancers: usize) -> Action {
     let brief = Duration::from_millis(rng.random_range(100..2500));
-    match rng.random_range(0..if harsh { 22 } else { 16 }) {
+    match rng.random_range(0..if harsh { 27 } else { 19 }) {
         0..4 => Action::AddSensor,
         4 => Action::Drain,
         5 | 6 => Action::Terminate,
@@ -101,8 +123,12 @@ fn action(rng: &mut StdRng, harsh: bool, balancers: usize) -> Action {
         13 => Action::KillController(brief * if harsh { 4 } else { 1 }),
         14 => Action::CutOffController(brief * if harsh { 4 } else { 1 }),
         15 => Action::StopEtcd(brief * 3),
-        16..19 => Action::KillSensor,
-        19 | 20 => Action::CutOffSensor(brief * 4),
+        16 if balancers == 1 => Action::Reconfigure,
+        16..19 => Action::StepClock,
+        19..22 => Action::KillSensor,
+        22 | 23 => Action::CutOffSensor(brief * 4),
+        24 => Action::CutLinks(brief * 10),
+        25 => Action::PauseBalancer(brief * 4),
         _ => Action::RestartBalancer(brief * 2),
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use weir_proto::Orders;
+use weir_logs::Outbox;
+use weir_proto::{Orders, OwnSettings};
 use weir_sensor::{Node, Output, Pool, Recipe, Setup, Usage};
 use weir_wire::Time;
 use weir_wire::link::{Event, Receiver};
@@ -13,6 +14,7 @@ use crate::etcd::{Etcd, Registration};
 use crate::library::Library;
 use crate::network::{CONTROLLER, Message, Network};
 use crate::scenario::Scenario;
+use crate::settings;
 
 pub struct Sensor {
     pub id: u64,
@@ -23,6 +25,7 @@ pub struct Sensor {
     registration: Registration,
     orders: Arc<Orders>,
     receiver: Receiver,
+    logs: Outbox,
     /// The incarnation that each balancer slot was last heard from.
     balancers: BTreeMap<u16, u64>,
     compiling: Vec<(Duration, Recipe)>,
@@ -41,12 +44,14 @@ impl Sensor {
     pub fn start(
         name: String,
         id: u64,
+        own: &OwnSettings,
         scenario: &Scenario,
         library: &Library,
         network: &mut Network,
     ) -> Self {
         let nothing = library.nothing.clone();
-        let pool = Pool::inline(&scenario.engines, nothing.rules());
+        let pool =
+            Pool::inline(&settings::engines(&scenario.engines, &own.all.values), nothing.rules());
         let config = scenario.sensor.clone();
         let setup = Setup {
             name: name.clone(),
@@ -60,7 +65,7 @@ impl Sensor {
             name: name.clone(),
             incarnation: id,
             threads: 1,
-            ..Default::default()
+            ..weir_sensor::abilities(Some(own))
         };
         Self {
             id,
@@ -71,6 +76,7 @@ impl Sensor {
             registration: Registration::Sensor(registration),
             orders: Arc::default(),
             receiver: Receiver::new(id, scenario.window),
+            logs: Outbox::new(id, &weir_logs::Config::default(), None),
             balancers: BTreeMap::new(),
             compiling: Vec::new(),
             packet_cost: network.soon(40) - network.now,
@@ -78,7 +84,13 @@ impl Sensor {
         }
     }
 
-    pub fn step(&mut self, library: &Library, etcd: &mut Etcd, network: &mut Network) -> Fate {
+    pub fn step(
+        &mut self,
+        scenario: &Scenario,
+        library: &Library,
+        etcd: &mut Etcd,
+        network: &mut Network,
+    ) -> Fate {
         if etcd.visit(self.id, &self.registration, &mut self.orders, network) {
             self.node.orders(Arc::clone(&self.orders));
             let plans = self.node.plans();
@@ -92,29 +104,42 @@ impl Sensor {
         }
         self.receive(network);
         for (_, recipe) in self.compiling.extract_if(.., |(done, _)| *done <= network.now) {
-            self.node.prepared(&recipe, library.compile(&recipe));
+            self.node.prepared(&recipe, library.compile(&recipe, &scenario.engines));
         }
+        self.node.set_lossless(self.receiver.lossless());
         self.node.worked(self.usage);
         let mut outputs = Vec::new();
+        self.node.logs_progressed(Arc::new(self.logs.progress(network.now)));
         self.node.poll(network.now, &mut outputs);
+        self.send_logs(network);
         self.grant(network);
         self.carry_out(outputs, network)
+    }
+
+    fn send_logs(&mut self, network: &mut Network) {
+        let now = network.now;
+        self.logs.set_lossless(self.node.is_lossless());
+        self.node.take_records().iter().for_each(|records| self.logs.push(records, now));
+        self.logs.poll(now, |batch| network.send(self.id, CONTROLLER, Message::Logs(batch)));
     }
 
     fn receive(&mut self, network: &mut Network) {
         while let Some((from, message)) = network.receive(self.id) {
             match message {
                 Message::Ack(ack) => self.node.acknowledged(&ack),
+                Message::LogAck(ack) => self.logs.acknowledge(&ack, network.now),
                 Message::Sensor(message) => self.node.message(message),
                 Message::Link(frame) => {
-                    let slot = self.receiver.accept(&frame, |event| {
+                    let slot = self.receiver.accept_stamped(&frame, |event, stamp| {
                         self.usage.cpu +=
                             self.packet_cost * u32::from(matches!(event, Event::Packet { .. }));
-                        self.node.link(event);
+                        self.node.link_stamped(event, stamp);
                     });
                     self.balancers.extend(slot.map(|slot| (slot, from)));
                 }
-                Message::Controller(_) => unreachable!("only the controller gets these"),
+                Message::Controller(_) | Message::Logs(_) => {
+                    unreachable!("only the controller gets these")
+                }
             }
         }
     }

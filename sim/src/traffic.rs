@@ -21,7 +21,7 @@ pub fn generate(rng: &mut StdRng, scenario: &Scenario) -> Vec<Vec<OwnedFrame>> {
     let (taps, shuffle) = (scenario.balancers, scenario.placement == Placement::Pair);
     let mut open: Vec<_> =
         (0..CONVERSATIONS).map(|number| conversation(rng, number, shuffle)).collect();
-    let (mut captures, mut time) = (vec![Vec::new(); taps], Time::from_secs(1_000_000));
+    let (mut captures, mut time) = (vec![Vec::new(); taps], crate::tap::START);
     while !open.is_empty() {
         // Long conversations are drawn more often, so that all last about as long.
         let index = (0..3)

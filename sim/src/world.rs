@@ -5,15 +5,17 @@ use std::time::Duration;
 
 use rand::prelude::*;
 use weir_controller::Status;
+use weir_proto::Orders;
 
-use crate::balancer::{Balancer, Tap};
+use crate::balancer::Balancer;
 use crate::controller::{Controller, Store};
 use crate::etcd::Etcd;
 use crate::library::Library;
 use crate::network::{CONTROLLER, Network};
 use crate::scenario::{Action, Scenario};
 use crate::sensor::{Fate, Sensor};
-use crate::traffic;
+use crate::tap::{self, Tap};
+use crate::{settings, traffic};
 
 const STEP: Duration = Duration::from_millis(50);
 const TIME_LIMIT: Duration = Duration::from_secs(300);
@@ -42,15 +44,16 @@ impl<'a> World<'a> {
     pub fn new(seed: u64, library: &'a Library) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
         let scenario = Scenario::draw(&mut rng);
+        let captures = traffic::generate(&mut rng, &scenario);
         let start = |(frames, id)| {
-            let tap = Tap { frames, read: 0, slot: None, rule_sets: Vec::new() };
-            Balancer::start(format!("balancer-{id}"), id, tap, scenario.lossless, Duration::ZERO)
+            let tap = Tap::new(frames, &mut rng);
+            Balancer::start(format!("balancer-{id}"), id, tap, &scenario, Duration::ZERO)
         };
-        let balancers =
-            traffic::generate(&mut rng, &scenario).into_iter().zip(1..).map(start).collect();
-        let Scenario { harsh, lossless, lossy_links, balancers: taps, placement, .. } = scenario;
+        let balancers = captures.into_iter().zip(1..).map(start).collect();
+        let Scenario { harsh, lossless, live, lossy_links, balancers: taps, placement, .. } =
+            scenario;
         let opening = format!(
-            "{taps} balancers, {placement:?}; harsh {harsh}, lossless {lossless}, lossy {lossy_links}"
+            "{taps} balancers, {placement:?}; harsh {harsh}, lossless {lossless}, live {live}, lossy {lossy_links}"
         );
         Self {
             library,
@@ -61,7 +64,7 @@ impl<'a> World<'a> {
             outage_until: Duration::ZERO,
             sensors: Vec::new(),
             etcd: Etcd::default(),
-            network: Network::new(&mut rng, lossy_links),
+            network: Network::new(&mut rng, lossy_links, scenario.link_setup),
             rng,
             incarnations: taps as u64,
             reading: false,
@@ -95,6 +98,11 @@ impl<'a> World<'a> {
                 return Err(format!("it never finished: {status:#?}"));
             }
         }
+    }
+
+    /// What etcd holds.
+    pub fn orders(&self) -> &Orders {
+        &self.etcd.orders
     }
 
     fn tell(&mut self, what: String) {
@@ -143,7 +151,7 @@ impl<'a> World<'a> {
 
     fn step_sensors(&mut self) {
         for mut sensor in std::mem::take(&mut self.sensors) {
-            let fate = sensor.step(self.library, &mut self.etcd, &mut self.network);
+            let fate = sensor.step(&self.scenario, self.library, &mut self.etcd, &mut self.network);
             if let Fate::Running = fate {
                 self.sensors.push(sensor);
                 continue;
@@ -165,7 +173,8 @@ impl<'a> World<'a> {
         self.incarnations += 1;
         let id = self.incarnations;
         let name = name.unwrap_or_else(|| format!("sensor-{id}"));
-        Sensor::start(name, id, &self.scenario, self.library, &mut self.network)
+        let own = settings::draw(&mut self.rng, self.scenario.variety);
+        Sensor::start(name, id, &own, &self.scenario, self.library, &mut self.network)
     }
 
     fn add_sensor(&mut self) {
@@ -217,9 +226,21 @@ impl<'a> World<'a> {
             Action::CutOffSensor(length) => self.network.cut_off(self.sensors[index].id, length),
             Action::RestartBalancer(length) => {
                 self.incarnations += 1;
-                let balancer = self.balancers.remove(0).restart(self.incarnations, now + length);
-                self.balancers.insert(0, balancer);
+                let (Balancer { name, tap, .. }, id) =
+                    (self.balancers.remove(0), self.incarnations);
+                self.balancers
+                    .insert(0, Balancer::start(name, id, tap, &self.scenario, now + length));
             }
+            Action::Reconfigure => {
+                self.act(Action::KillController(STEP), index)?;
+                self.scenario.controller.settings = Some(settings::draw(&mut self.rng, 0.5));
+            }
+            Action::StepClock => {
+                let error = &mut self.balancers[0].tap.clock_error;
+                *error = if *error == 0 { tap::clock_error(&mut self.rng) } else { 0 };
+            }
+            Action::CutLinks(length) => self.network.cut_links(self.sensors[index].id, length),
+            Action::PauseBalancer(length) => self.balancers[0].paused_until = now + length,
         }
         Some(())
     }
