@@ -3,8 +3,9 @@
 WEIR = target/release/weir
 VENV = .venv/bin
 DEMO = out/demo
+RELEASE = 36681f9
 
-.PHONY: build demo test lint package fuzz bench-tools clean
+.PHONY: build demo test test-scaling test-upgrade lint package fuzz bench-tools clean
 .NOTPARALLEL:
 
 build:
@@ -23,9 +24,24 @@ test: lint build
 	cargo test --workspace --locked
 	$(VENV)/pytest
 
+test-scaling: build .venv/lint
+	deploy/install-tools lab test
+	RUNS=20 $(VENV)/pytest tests/test_scaling.py
+
+test-upgrade: build .venv/lint out/$(RELEASE)/weir
+	deploy/install-tools lab test
+	RELEASE=out/$(RELEASE)/weir $(VENV)/pytest tests/upgrade.py
+
+# Outside this folder, where Cargo would take it for part of this workspace.
+out/$(RELEASE)/weir:
+	deploy/install-tools build
+	source=$$(mktemp -d) && trap 'rm -rf "$$source"' EXIT && git archive $(RELEASE) | tar -x -C "$$source" && \
+	    (cd "$$source" && cargo build --release --locked) && install -D "$$source/$(WEIR)" $@
+
 lint: .venv/lint
 	deploy/install-tools build lint
 	cargo fmt --all --check
+	rustfmt --check --edition 2024 sensor/app/src/protocols/*/mod.rs   # a macro hides them from cargo fmt
 	cargo clippy --workspace --all-targets --features weir-fuzz/targets --locked -- -D warnings
 	$(VENV)/ruff format --check
 	$(VENV)/ruff check
