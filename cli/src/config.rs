@@ -2,6 +2,7 @@
 
 mod document;
 mod explain;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod text;

@@ -2,11 +2,18 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use crate::{Endpoints, HitBatch};
+use crate::{Endpoints, Hit, HitBatch};
 
 impl HitBatch {
     /// The watermark of a source that will send nothing more.
     pub const FINISHED: u64 = u64::MAX;
+}
+
+impl Hit {
+    /// The time that outputs show.
+    pub fn stamp(&self) -> u64 {
+        self.time.wrapping_add_signed(self.skew)
+    }
 }
 
 impl Endpoints {

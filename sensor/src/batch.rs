@@ -1,16 +1,20 @@
 //! Frames copied out of a buffer that is about to be reused.
 
+use std::ops::Range;
+
 use weir_flow::prefetch_start;
-use weir_wire::{Frame, LinkType, Placed, Time};
+use weir_wire::{Frame, LinkType, Placed, Skew, Time};
 
 /// What a frame costs beyond its bytes, in bytes: a queue of small frames is longer than it looks.
 pub const FRAME_WEIGHT: usize = 256;
 
-/// Frames in order, in two allocations that outlive `clear`.
+/// Frames in order, in allocations that outlive `clear`.
 #[derive(Default)]
 pub struct Batch {
     bytes: Vec<u8>,
     entries: Vec<Entry>,
+    /// From which frame on each skew holds. Nearly always empty.
+    skews: Vec<(usize, Skew)>,
 }
 
 struct Entry {
@@ -26,7 +30,11 @@ struct Entry {
 
 impl Batch {
     #[inline]
-    pub fn push(&mut self, placed: &Placed<'_>) {
+    pub fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
+        let skew = Skew::between(placed.frame.time, stamp);
+        if skew != self.skews.last().map_or(Skew::NONE, |(_, last)| *last) {
+            self.skews.push((self.entries.len(), skew));
+        }
         let Placed { frame, bucket, balancer, number } = *placed;
         let Frame { time, link, data, wire_len } = frame;
         let (start, length) = (self.bytes.len(), data.len() as u32);
@@ -54,6 +62,21 @@ impl Batch {
         self.entries.iter().map(|entry| self.view(entry))
     }
 
+    pub fn stamp(&self, index: usize) -> Time {
+        let earlier = &self.skews[..self.skews.partition_point(|(first, _)| *first <= index)];
+        self.entries[index].time + earlier.last().map_or(Skew::NONE, |(_, skew)| *skew)
+    }
+
+    /// The runs of frames that share a skew.
+    pub fn runs(&self) -> impl Iterator<Item = (Range<usize>, Skew)> {
+        let starts = std::iter::once((0, Skew::NONE)).chain(self.skews.iter().copied());
+        let ends = self.skews.iter().map(|(first, _)| *first).chain([self.len()]);
+        starts
+            .zip(ends)
+            .map(|((first, skew), end)| (first..end, skew))
+            .filter(|(run, _)| !run.is_empty())
+    }
+
     fn view(&self, entry: &Entry) -> Placed<'_> {
         let Entry { time, number, start, length, wire_len, link, bucket, balancer } = *entry;
         let data = &self.bytes[start..start + length as usize];
@@ -79,5 +102,6 @@ impl Batch {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.entries.clear();
+        self.skews.clear();
     }
 }

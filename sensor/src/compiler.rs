@@ -1,8 +1,10 @@
 //! Fetches and compiles rule sets beside the running one.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
@@ -15,6 +17,11 @@ const KEPT_SETS: usize = 4;
 
 pub type Outcome = (Recipe, Result<Compiled, String>);
 
+pub type Configs = (weir_engine::Settings, weir_detect::Config);
+/// Turns a plan's settings, by config key, into configs. The error is for people.
+pub type Interpreter =
+    Arc<dyn Fn(&BTreeMap<String, String>) -> Result<Configs, String> + Send + Sync>;
+
 pub struct Compiler {
     requests: Sender<(Recipe, Client)>,
     pub outcomes: Receiver<Outcome>,
@@ -22,16 +29,23 @@ pub struct Compiler {
 
 impl Compiler {
     /// Start it before the calling thread is pinned, or it will compete for that core.
-    pub fn start(config: weir_detect::Config, folder: PathBuf) -> io::Result<Self> {
+    pub fn start(
+        own: Configs,
+        interpret: Option<Interpreter>,
+        folder: PathBuf,
+    ) -> io::Result<Self> {
         let ((requests, requested), (answer, outcomes)) =
             (unbounded::<(Recipe, Client)>(), unbounded());
         thread::Builder::new().name("compiler".into()).spawn(move || {
             while let Ok(first) = requested.recv() {
                 // One plan is proposed at a time, so that any earlier request was withdrawn.
                 let (recipe, client) = requested.try_iter().last().unwrap_or(first);
-                let compile =
-                    |set| recipe.compile(&set, &config).map_err(|error| error.to_string());
-                let outcome = obtain(recipe.rule_set, &folder, &client).and_then(compile);
+                let configs = match (&recipe.settings, &interpret) {
+                    (Some(settings), Some(interpret)) => interpret(settings),
+                    _ => Ok(own.clone()),
+                };
+                let outcome =
+                    configs.and_then(|configs| prepare(&recipe, configs, &folder, &client));
                 let _ = answer.send((recipe, outcome));
             }
         })?;
@@ -41,6 +55,17 @@ impl Compiler {
     pub fn request(&self, recipe: Recipe, client: Client) {
         self.requests.send((recipe, client)).expect("the compiler outlives its handle");
     }
+}
+
+fn prepare(
+    recipe: &Recipe,
+    (mut engines, detect): Configs,
+    folder: &Path,
+    client: &Client,
+) -> Result<Compiled, String> {
+    engines.census &= !recipe.is_from_first_release;
+    let set = obtain(recipe.rule_set, folder, client)?;
+    Ok(recipe.compile(&set, &detect).map_err(|error| error.to_string())?.with_settings(engines))
 }
 
 fn obtain(tag: u64, folder: &Path, client: &Client) -> Result<RuleSet, String> {

@@ -3,6 +3,7 @@
 //! A [`Pool`] runs engines. [`Scan`] feeds it from a capture; a [`Node`] feeds it from balancers,
 //! under a cluster's plan, and a [`Service`] gives a node its sockets.
 
+mod abilities;
 mod batch;
 mod compiler;
 mod config;
@@ -20,6 +21,8 @@ mod spool;
 #[cfg(test)]
 mod testing;
 
+pub use abilities::abilities;
+pub use compiler::{Configs, Interpreter};
 pub use config::{Config, Dispatch};
 pub use cpu::CpuError;
 pub use load::Sample;
@@ -28,5 +31,5 @@ pub use overload::Overload;
 pub use pool::{Pool, Usage};
 pub use recipe::{Compiled, Recipe, RecipeError};
 pub use scan::{Outcome, Scan};
-pub use service::{Service, ServiceError};
+pub use service::{Options, Service, ServiceError};
 pub use spool::Folder as SpoolFolder;

@@ -22,7 +22,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use weir_proto::{
-    HandoffAck, Hit, HitAck, HitBatch, Orders, Plan, Sensor, ToController, ToSensor, to_sensor,
+    HandoffAck, Hit, HitAck, HitBatch, Orders, OwnSettings, Plan, Sensor, ToController, ToSensor,
+    to_sensor,
 };
 use weir_transport::HitsLine;
 use weir_wire::{Placed, Time, link};
@@ -74,6 +75,7 @@ pub enum Output {
 pub struct Node {
     me: u64,
     config: Config,
+    own_settings: OwnSettings,
     started: Time,
     now: Duration,
     orders: Arc<Orders>,
@@ -113,6 +115,7 @@ impl Node {
         let Setup { name, incarnation, config, nothing, spool, started } = setup;
         Self {
             me: incarnation,
+            own_settings: OwnSettings::default(),
             started,
             now: Duration::ZERO,
             orders: Arc::default(),
@@ -137,6 +140,11 @@ impl Node {
     /// Has a thread of its own spool, encode and send the hits. `clock` is the zero of `now`.
     pub(crate) fn delivering_on(self, line: HitsLine, clock: Instant) -> std::io::Result<Self> {
         Ok(Self { outbox: self.outbox.on_thread(line, clock)?, ..self })
+    }
+
+    /// Only so that it can say where a plan overrides them.
+    pub fn set_own_settings(&mut self, settings: OwnSettings) {
+        self.own_settings = settings;
     }
 
     /// Takes over the unacknowledged hits of the incarnation before, which used the same clock.
@@ -166,8 +174,19 @@ impl Node {
 
     #[inline]
     pub fn link(&mut self, event: link::Event<'_>) {
+        let time = if let link::Event::Packet { packet, .. } = event {
+            packet.frame.time
+        } else {
+            Time::ZERO
+        };
+        self.link_stamped(event, time);
+    }
+
+    /// `stamp` is what outputs show as a packet's time.
+    #[inline]
+    pub fn link_stamped(&mut self, event: link::Event<'_>, stamp: Time) {
         match event {
-            link::Event::Packet { epoch, packet } => self.packet(epoch, packet),
+            link::Event::Packet { epoch, packet } => self.packet(epoch, packet, stamp),
             link::Event::Heartbeat { balancer, epoch, time, ended } => {
                 self.intake.hear(self.now, balancer, epoch, time, ended);
             }
@@ -178,14 +197,14 @@ impl Node {
     }
 
     #[inline]
-    fn packet(&mut self, epoch: u64, mut placed: Placed<'_>) {
+    fn packet(&mut self, epoch: u64, mut placed: Placed<'_>, stamp: Time) {
         placed.frame.time =
             self.intake.hear(self.now, placed.balancer, epoch, placed.frame.time, false);
         self.share.count(&placed);
         if self.intake.is_next(placed.balancer, epoch) {
-            self.share.deliver(epoch, &placed);
+            self.share.deliver(epoch, &placed, stamp);
         } else if self.intake.weight(placed.balancer) < self.share.hold {
-            self.intake.queue(epoch, &placed);
+            self.intake.queue(epoch, &placed, stamp);
         } else {
             self.share.discard(epoch, share::HOLD_FULL, 1);
         }
@@ -308,7 +327,7 @@ impl Node {
             self.share.incoming.give_up(|_| true);
         }
         loop {
-            self.intake.release(|epoch, placed| self.share.deliver(epoch, placed));
+            self.intake.release(|epoch, placed, stamp| self.share.deliver(epoch, placed, stamp));
             self.share.admit();
             self.sweep();
             if !self.switch() {

@@ -104,10 +104,10 @@ impl Pool {
 
     /// Waits while the worker's queue is full.
     #[inline]
-    pub(crate) fn push(&mut self, placed: &Placed<'_>) {
+    pub(crate) fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
         match &mut self.crew {
-            Crew::Inline(inline) => inline.push(placed),
-            Crew::Threads(dispatcher) => dispatcher.push(placed),
+            Crew::Inline(inline) => inline.push(placed, stamp),
+            Crew::Threads(dispatcher) => dispatcher.push(placed, stamp),
         }
     }
 
@@ -186,9 +186,12 @@ impl Pool {
         self.ask(move |worker| worker.engine.finish(end, &mut worker.hits));
     }
 
-    pub(crate) fn set_rules(&mut self, rules: Rules) {
+    pub(crate) fn set_rules(&mut self, rules: Rules, settings: Option<Arc<Settings>>) {
         self.drain();
-        self.ask(move |worker| worker.engine.set_rules(rules.clone()));
+        self.ask(move |worker| {
+            settings.iter().for_each(|settings| worker.engine.set_settings(settings));
+            worker.engine.set_rules(rules.clone());
+        });
     }
 
     /// Applies to the packets in the queues too.

@@ -1,10 +1,11 @@
-//! The rules that a plan gives one sensor.
+//! The rules and settings that a plan gives one sensor.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use weir_detect::{CompileError, Detector};
-use weir_engine::Rules;
-use weir_proto::Layout;
+use weir_engine::{Rules, Settings};
+use weir_proto::Plan;
 use weir_rules::{Role, RuleSet, Shard};
 
 /// What to compile. Equal recipes give equal rules.
@@ -15,12 +16,18 @@ pub struct Recipe {
     shard: u32,
     /// For each rule, the shard in which it alerts. Empty if all alert here.
     rule_shards: Vec<u32>,
+    /// By config key. None: the sensor's own.
+    pub settings: Option<BTreeMap<String, String>>,
+    /// The plan is from a controller of weir 0.1.0, which knows no later kind of hit.
+    pub(crate) is_from_first_release: bool,
 }
 
 #[derive(Clone)]
 pub struct Compiled {
     pub(crate) rules: Rules,
     pub(crate) silent: usize,
+    /// None: the engines keep those that they have.
+    pub(crate) settings: Option<Arc<Settings>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -33,10 +40,17 @@ pub enum RecipeError {
 
 impl Recipe {
     /// None for a spare, and for a sensor that is no member.
-    pub(crate) fn of(layout: &Layout, incarnation: u64) -> Option<Self> {
+    pub(crate) fn of(plan: &Plan, incarnation: u64) -> Option<Self> {
+        let layout = plan.now();
         let shard = layout.seat(incarnation)?.shard;
         let rule_shards = if layout.shards > 1 { layout.rule_shards.clone() } else { Vec::new() };
-        Some(Self { rule_set: layout.rule_set, shard, rule_shards })
+        Some(Self {
+            rule_set: layout.rule_set,
+            shard,
+            rule_shards,
+            settings: plan.settings.as_ref().map(|settings| settings.values.clone()),
+            is_from_first_release: layout.member(incarnation)?.version.is_empty(),
+        })
     }
 
     pub fn compile(
@@ -52,7 +66,8 @@ impl Recipe {
         let shard = (!whole).then(|| Shard::of(set, &self.rule_shards, self.shard));
         let detector = Arc::new(Detector::compile(set, shard.as_ref(), config)?);
         let rules = Rules { detector, tag: self.rule_set, primary: self.shard == 0 };
-        Ok(Compiled { rules, silent: shard.map_or(0, |shard| shard.count(Role::Silent)) })
+        let silent = shard.map_or(0, |shard| shard.count(Role::Silent));
+        Ok(Compiled { rules, silent, settings: None })
     }
 }
 
@@ -60,7 +75,12 @@ impl Compiled {
     /// What a sensor runs while it has no buckets.
     pub fn nothing(config: &weir_detect::Config) -> Result<Self, CompileError> {
         let detector = Arc::new(Detector::compile(&RuleSet::default(), None, config)?);
-        Ok(Self { rules: Rules { detector, tag: 0, primary: false }, silent: 0 })
+        Ok(Self { rules: Rules { detector, tag: 0, primary: false }, silent: 0, settings: None })
+    }
+
+    /// The engines take these at the same packet as the rules.
+    pub fn with_settings(self, settings: Settings) -> Self {
+        Self { settings: Some(Arc::new(settings)), ..self }
     }
 
     pub fn rules(&self) -> &Rules {

@@ -8,7 +8,7 @@ use weir_engine::Report;
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::capture::{self, Next, Source};
-use weir_wire::{Placement, Placer, Time};
+use weir_wire::{Placement, Placer, Skew, Time};
 
 use crate::load::Sample;
 use crate::overload::{Levels, Overload};
@@ -24,6 +24,8 @@ pub struct Scan {
     pub source: Source,
     pool: Pool,
     placer: Placer,
+    /// Of the latest frame.
+    skew: Skew,
     /// Whether a read may wait for traffic.
     waits: bool,
     levels: Option<Levels>,
@@ -59,6 +61,7 @@ impl Scan {
             source,
             pool,
             placer: Placer::new(placement, secret.as_flattened(), 1),
+            skew: Skew::NONE,
             levels: overload.map(Levels::new),
             started: Instant::now(),
             reviewed: Duration::ZERO,
@@ -91,16 +94,18 @@ impl Scan {
     }
 
     fn feed(&mut self) -> Result<bool, capture::Error> {
-        let Self { source, placer, pool, bytes, .. } = self;
+        let Self { source, placer, pool, bytes, skew, .. } = self;
         let deadline = self.waits.then(|| Instant::now() + STEP_TIME);
         for _ in 0..STEP_FRAMES {
             match source.read()? {
-                Next::Frame(frame) => {
+                Next::Frame(_) => {
+                    let frame = source.frame();
+                    *skew = placer.skew(frame.time, source.stamp());
                     *bytes += frame.data.len() as u64;
-                    placer.place(frame, |placed| pool.push(&placed));
+                    placer.place(frame, |placed| pool.push(&placed, placed.frame.time + *skew));
                 }
                 Next::Idle(time) => {
-                    placer.advance(time, |placed| pool.push(&placed));
+                    placer.advance(time, |placed| pool.push(&placed, placed.frame.time + *skew));
                     break;
                 }
                 Next::End => return Ok(false),
@@ -138,12 +143,13 @@ impl Scan {
         ];
         report.degraded.extend(degraded.map(named));
         report.counters.extend([named(("time_corrected", placer.time_corrected))]);
+        report.counters.extend(self.source.corrections().named().map(named));
         report
     }
 
     /// Flushes the flows that are still open, and appends the last hits.
     pub fn finish(&mut self, hits: &mut Vec<Hit>) -> Outcome {
-        self.placer.finish(|placed| self.pool.push(&placed));
+        self.placer.finish(|placed| self.pool.push(&placed, placed.frame.time + self.skew));
         self.pool.advance(self.placer.now());
         self.pool.drain();
         self.review();

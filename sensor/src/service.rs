@@ -9,9 +9,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 use weir_logs::Shipper;
 use weir_port::{Inlet, Peer};
+use weir_proto::{OwnSettings, Sensor};
 use weir_transport::{Event, Member, Metrics};
 
-use crate::compiler::Compiler;
+use crate::compiler::{Compiler, Interpreter};
 use crate::config::{Config, Dispatch};
 use crate::cpu::{self, CpuError};
 use crate::metrics::Board;
@@ -34,10 +35,17 @@ pub struct Service {
     pub detect: weir_detect::Config,
     pub cluster: weir_transport::Config,
     pub link: weir_port::Config,
+    pub state_dir: PathBuf,
+}
+
+/// What a sensor can do without.
+#[derive(Default)]
+pub struct Options {
     pub logs: weir_logs::Config,
     /// For log records, in place of the sensor's name.
     pub host: Option<String>,
-    pub state_dir: PathBuf,
+    /// Its own settings, and how to read a plan's. While a member lacks these, plans carry none.
+    pub settings: Option<(OwnSettings, Interpreter)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -84,8 +92,14 @@ enum Ending {
 impl Service {
     /// Returns once the sensor has left the cluster, which `leave` asks it to do.
     pub fn run(&self, leave: &AtomicBool) -> Result<(), ServiceError> {
-        self.logs.check()?;
-        let compiler = Compiler::start(self.detect.clone(), self.state_dir.join("rules"))?;
+        self.run_with(&Options::default(), leave)
+    }
+
+    pub fn run_with(&self, options: &Options, leave: &AtomicBool) -> Result<(), ServiceError> {
+        options.logs.check()?;
+        let (own, interpret) = options.settings.clone().unzip();
+        let configs = (self.engines.clone(), self.detect.clone());
+        let compiler = Compiler::start(configs, interpret, self.state_dir.join("rules"))?;
         let (clock, started) = (Instant::now(), SystemTime::now());
         let reserved = self.cluster.name.is_none().then(|| {
             let host = weir_transport::host_name();
@@ -95,7 +109,8 @@ impl Service {
         cluster.name = cluster.name.or(reserved.as_ref().map(|reserved| reserved.name.clone()));
         let mut earlier = None;
         loop {
-            let (mut session, mut node) = self.join(&cluster, clock, started)?;
+            let (mut session, mut node) = self.join(&cluster, options, clock, started)?;
+            node.set_own_settings(own.clone().unwrap_or_default());
             earlier.take().into_iter().for_each(|earlier| node.inherit(earlier));
             let ending = session.serve(&mut node, &compiler, clock, leave);
             if let Ok(Ending::Restart) = ending {
@@ -114,6 +129,7 @@ impl Service {
     fn join(
         &self,
         cluster: &weir_transport::Config,
+        options: &Options,
         clock: Instant,
         started: SystemTime,
     ) -> Result<(Session, Node), ServiceError> {
@@ -122,11 +138,13 @@ impl Service {
         let board = Board::new(workers);
         let metrics = identity.serve_metrics(board.registry())?;
         let inlet = Inlet::open(&self.link, incarnation, identity.address())?;
-        let mut member = identity.join_as_sensor(inlet.address(), workers as u32, &metrics)?;
+        let abilities = crate::abilities(options.settings.as_ref().map(|(own, _)| own));
+        let sensor = Sensor { link: inlet.address(), threads: workers as u32, ..abilities };
+        let mut member = identity.join_as(sensor, &metrics)?;
         let hits = member.take_hits_line().expect("a sensor has one");
-        let host = self.host.as_deref().unwrap_or(identity.name());
+        let host = options.host.as_deref().unwrap_or(identity.name());
         let line = identity.log_line(member.client());
-        let logs = crate::logs::start(&self.logs, host, line, &self.state_dir)?;
+        let logs = crate::logs::start(&options.logs, host, line, &self.state_dir)?;
         let nothing = Compiled::nothing(&self.detect)?;
         let mut pool = Pool::start(&self.sensor, self.dispatch, &self.engines, nothing.rules())?;
         pool.measure(self.sensor.profile_rules);
@@ -199,10 +217,10 @@ impl Session {
         let plans = node.plans().flat_map(peers).map(|peer| peer.id);
         let full: Vec<_> = plans.filter(|&balancer| !node.has_room(balancer)).collect();
         self.inlet.set_time(node.time());
-        self.usage.occupied += self.inlet.receive(
+        self.usage.occupied += self.inlet.receive_stamped(
             wait,
             |balancer| !full.contains(&balancer),
-            |event| node.link(event),
+            |event, stamp| node.link_stamped(event, stamp),
         )?;
         node.set_lossless(self.inlet.lossless());
         Ok(())

@@ -70,7 +70,7 @@ impl Traffic {
     /// What one engine finds.
     pub fn expected(&self) -> Vec<Hit> {
         let (mut pool, mut hits) = (Pool::inline(&Settings::default(), &rules()), Vec::new());
-        self.packets().iter().for_each(|placed| pool.push(placed));
+        self.packets().iter().for_each(|placed| pool.push(placed, placed.frame.time));
         pool.finish(self.end());
         pool.collect(&mut hits);
         assert_eq!(hits.len() * 7, self.0.len() * 3);

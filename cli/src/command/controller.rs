@@ -38,7 +38,9 @@ pub fn run(args: Args) -> Result<()> {
     let mut settings = args.config.load()?;
     args.tuning.apply(&args.rules, &mut settings)?;
     args.logs.apply(&mut settings)?;
+    let shared = settings.shared()?;
     let mut config = settings.config;
+    config.controller.settings = Some(shared);
     config.outputs.dir = args.log_dir.unwrap_or(config.outputs.dir);
     config.controller.policy = args.policy.unwrap_or(config.controller.policy);
     config.logs.check()?;

@@ -1,9 +1,10 @@
 //! `weir sensor`.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use weir_sensor::Service;
+use weir_sensor::{Interpreter, Options, Service};
 
 use crate::config;
 use crate::signals::Signals;
@@ -18,7 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut config = args.config.load()?.config;
+    let settings = args.config.load()?;
+    let mut config = settings.config.clone();
     config.sensor.threads = args.threads.or(config.sensor.threads);
     let state_dir =
         config.sensor.state_dir.clone().or_else(|| config::user_folder("STATE", ".local/state"));
@@ -30,8 +32,14 @@ pub fn run(args: Args) -> Result<()> {
         sensor: config.sensor,
         cluster: config.cluster,
         link: config.link,
-        logs: config.logs,
-        host: config.outputs.host,
     };
-    Ok(service.run(&Signals::install()?.stop)?)
+    let own = settings.shared()?;
+    let interpret = move |plan: &_| {
+        let config = settings.under(plan).map_err(|error| format!("{error:#}"))?;
+        Ok((config.engines(), config.detection()))
+    };
+    let settings: (_, Interpreter) = (own, Arc::new(interpret));
+    let options =
+        Options { logs: config.logs, host: config.outputs.host, settings: Some(settings) };
+    Ok(service.run_with(&options, &Signals::install()?.stop)?)
 }

@@ -43,6 +43,20 @@ impl Document {
         }
     }
 
+    /// What the user wrote under a dotted key.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        let (first, rest) = key.split_once('.').unwrap_or((key, ""));
+        rest.split_terminator('.').try_fold(self.0.get(first)?, |section, part| section.get(part))
+    }
+
+    pub fn remove(&mut self, key: &str) {
+        let (sections, last) = key.rsplit_once('.').unwrap_or(("", key));
+        let mut sections = sections.split_terminator('.');
+        let section =
+            sections.try_fold(&mut self.0, |outer, name| outer.get_mut(name)?.as_mapping_mut());
+        section.and_then(|section| section.remove(last));
+    }
+
     pub fn to_yaml(&self) -> String {
         serde_yaml_ng::to_string(&self.0).unwrap_or_default()
     }
@@ -56,6 +70,11 @@ impl Document {
         serde_path_to_error::deserialize(Deserializer::from_str(&whole.to_yaml()))
             .map_err(Fault::from)
     }
+}
+
+/// Null if there is no such dotted key.
+pub fn lookup<'a>(value: &'a Value, key: &str) -> &'a Value {
+    key.split('.').fold(value, |section, part| &section[part])
 }
 
 fn merge(into: &mut Mapping, from: Mapping, defaults: &Value) {

@@ -144,7 +144,15 @@ impl Director {
             .filter(|sensor| !members.contains(&sensor.incarnation))
             .filter(|sensor| self.nodes.is_heard(sensor.incarnation, now) && usable(sensor))
             .collect();
-        for (sensors, what) in [(&dead, "died"), (&leaving, "drained"), (&joining, "joined")] {
+        let (unreachable, dead): (Vec<&Sensor>, Vec<_>) = dead.into_iter().partition(|sensor| {
+            self.nodes.sensors.get(&sensor.incarnation).is_some_and(|record| record.unreachable)
+        });
+        for (sensors, what) in [
+            (&dead, "died"),
+            (&unreachable, "cannot be reached"),
+            (&leaving, "drained"),
+            (&joining, "joined"),
+        ] {
             let names: Vec<_> = sensors.iter().map(|sensor| sensor.name.as_str()).collect();
             match names.len() {
                 0 => {}

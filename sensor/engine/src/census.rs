@@ -72,6 +72,7 @@ fn host_count(&Count { connections, latest }: &Count) -> HostCount {
     HostCount {
         connections,
         time: latest.time.0,
+        skew: latest.skew.0,
         endpoints: Some(Endpoints::new(ends.protocol, ends.src, ends.dst, ports)),
         vlans: latest.vlans.ids().iter().map(|&id| id.into()).collect(),
     }

@@ -10,7 +10,7 @@ use weir_detect::Scratch;
 use weir_eve::Records;
 use weir_flow::Deadlines;
 use weir_proto::{FlowEnd, Hit};
-use weir_wire::{BUCKETS, Malformed, Packet, Placed, Time};
+use weir_wire::{BUCKETS, Malformed, Packet, Placed, Skew, Time};
 
 use crate::bucket::{Adoption, COMPONENTS, State};
 use crate::inspector::Inspector;
@@ -155,6 +155,18 @@ impl Engine {
             let state = self.take(bucket);
             self.put(bucket, state);
         }
+    }
+
+    /// Open flows go on under the new settings, apart from the memory limit. Sweep first.
+    pub fn set_settings(&mut self, settings: &Settings) {
+        self.inspector.configure(settings);
+        self.forecast = Forecast::new(settings);
+    }
+
+    /// The packets that follow have stamps that lie this far from their times. Outputs show those.
+    #[inline]
+    pub fn set_skew(&mut self, skew: Skew) {
+        self.inspector.skew = skew;
     }
 
     /// Names the work that is not done from now on.

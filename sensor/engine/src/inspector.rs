@@ -13,7 +13,7 @@ use std::sync::Arc;
 use weir_detect::{Match, Scratch};
 use weir_flow::Workspace;
 use weir_proto::{Hit, Origin};
-use weir_wire::{Malformed, Packet, Placed, Tunnel};
+use weir_wire::{Malformed, Packet, Placed, Skew, Tunnel};
 
 use crate::bucket::State;
 use crate::census::Failures;
@@ -40,6 +40,8 @@ pub(crate) struct Inspector {
     pub workspace: Workspace,
     pub shed: Vec<Work>,
     pub meter: Meter,
+    /// Of the current packet.
+    pub skew: Skew,
     pub logs: Logs,
     pub tallies: Tallies,
     pub losses: Losses,
@@ -64,6 +66,7 @@ pub(crate) type TablesChanged = bool;
 #[derive(Clone, Copy)]
 struct Passage<'a> {
     placed: &'a Placed<'a>,
+    skew: Skew,
     origin: Origin,
     outer: Option<&'a Outer>,
     /// What the packet adds to its flow's byte count.
@@ -81,6 +84,7 @@ impl Inspector {
             workspace: Workspace::new(settings.flow.clone()),
             shed: Vec::new(),
             meter: Meter::default(),
+            skew: Skew::NONE,
             logs: Logs::new(settings),
             tallies: Tallies::default(),
             losses: Losses::default(),
@@ -97,6 +101,17 @@ impl Inspector {
             wants_attempts: settings.attempts,
             wants_summaries: settings.summaries,
         }
+    }
+
+    /// Whatever `new` takes from the settings must be set here too.
+    pub fn configure(&mut self, settings: &Settings) {
+        self.workspace.config = settings.flow.clone();
+        self.logs.configure(settings);
+        self.app_config = settings.app.clone();
+        self.flood.config = settings.engine.flood.clone();
+        self.takes_census = settings.census && settings.engine.flood.enabled;
+        self.wants_payload = settings.engine.payload;
+        (self.wants_attempts, self.wants_summaries) = (settings.attempts, settings.summaries);
     }
 
     pub fn new_state(&self) -> Box<State> {
@@ -124,6 +139,7 @@ impl Inspector {
                 self.tallies.add(Tally::Truncated, packet.ip.missing() > 0);
                 let passage = Passage {
                     placed,
+                    skew: self.skew,
                     origin: Origin::Wire,
                     outer: None,
                     length,

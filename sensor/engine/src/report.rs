@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use weir_flow::{Counter, counters};
+use weir_wire::clock::Corrections;
 
 counters! {
     pub(crate) Tallies of Tally {
@@ -141,6 +142,9 @@ impl Report {
                 message: format!("{part} of {whole} {}", symptom.advice),
             })
         };
-        SYMPTOMS.iter().filter_map(warning).collect()
+        let clock =
+            Corrections::from_counters(|name| self.counters.get(name).copied().unwrap_or(0));
+        let clock = clock.warning().map(|message| Warning { name: "time_stamps", message });
+        SYMPTOMS.iter().filter_map(warning).chain(clock).collect()
     }
 }

@@ -4,13 +4,14 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use weir_app::{App, Protocol, Section};
 use weir_detect::{Class, Marks};
 use weir_flow::{Attachment, Flow, allocation};
-use weir_wire::{Direction, Endpoints, Vlans};
+use weir_wire::{Direction, Endpoints, Skew, Time, Vlans};
 
 // The id and version of each section of a session, as in a bucket. Parsers have their own in APP.
 const APP: (u8, u16) = (1, 1);
 const MARKS: (u8, u16) = (2, 1);
 const CARRIER: (u8, u16) = (3, 1);
 const SEEN: (u8, u16) = (4, 1);
+const SKEWS: (u8, u16) = (5, 1);
 
 /// Pairs are indexed by [`Direction`].
 #[derive(Debug, Default)]
@@ -22,6 +23,8 @@ pub(crate) struct Session {
     /// How the latest data came, for hits that no packet causes.
     pub vlans: Vlans,
     pub tunnel: Option<Box<Outer>>,
+    /// Of the first packet and the latest, unless both are none.
+    skews: Option<Box<[Skew; 2]>>,
     /// The result of protocol detection that the rules were last shown.
     pub shown: [Detected; 2],
     /// An ICMP error about the flow has gone this way.
@@ -67,6 +70,7 @@ impl Attachment for Session {
             && self.marks.is_empty()
             && self.vlans == Vlans::default()
             && self.tunnel.is_none()
+            && self.skews.is_none()
             && self.errors == [false; 2]
             && !self.alerted
     }
@@ -82,6 +86,7 @@ impl Serialize for Session {
         if self.vlans != Vlans::default() || self.tunnel.is_some() {
             sections.push(Section::new(CARRIER, &(self.vlans, &self.tunnel)));
         }
+        sections.extend(self.skews.as_ref().map(|skews| Section::new(SKEWS, skews)));
         sections.serialize(serializer)
     }
 }
@@ -98,6 +103,7 @@ impl Session {
         for section in sections {
             match section.tag() {
                 APP => session.app = Some(section.read()?),
+                SKEWS => session.skews = Some(section.read()?),
                 MARKS => session.marks = section.read()?,
                 CARRIER => (session.vlans, session.tunnel) = section.read()?,
                 SEEN => (session.shown, session.errors, session.alerted) = section.read()?,
@@ -165,6 +171,24 @@ impl Session {
         }
     }
 
+    #[inline]
+    pub fn note_skew(&mut self, skew: Skew, is_first: bool) {
+        if skew != self.skews()[1] {
+            let skews = [if is_first { skew } else { self.skews()[0] }, skew];
+            self.skews = (skews != [Skew::NONE; 2]).then(|| Box::new(skews));
+        }
+    }
+
+    #[inline]
+    pub fn skews(&self) -> [Skew; 2] {
+        self.skews.as_deref().copied().unwrap_or_default()
+    }
+
+    /// The stamps of the flow's first and latest packets, from their times.
+    pub fn stamps(&self, start: Time, last: Time) -> (Time, Time) {
+        (start + self.skews()[0], last + self.skews()[1])
+    }
+
     pub fn reverse(&mut self) {
         self.shown.reverse();
         self.errors.reverse();
@@ -190,8 +214,9 @@ impl Owned<usize> {
         let narrow = |bytes: usize| u32::try_from(bytes).unwrap_or(u32::MAX);
         let (streams, session) = (flow.heap_size(), &mut flow.attached);
         let tunnel = session.tunnel.as_ref().map_or(0, |_| allocation(size_of::<Outer>()));
+        let skews = session.skews.as_ref().map_or(0, |_| allocation(size_of::<[Skew; 2]>()));
         let mut owned = Owned {
-            streams: narrow(streams + tunnel),
+            streams: narrow(streams + tunnel + skews),
             applications: session.charged.applications,
             marks: narrow(allocation(session.marks.heap_bytes())),
         };

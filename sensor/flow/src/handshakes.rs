@@ -3,7 +3,7 @@
 //! This is kept apart from the flows, so that it is the same whether or not a flood is sampled.
 
 use serde::{Deserialize, Serialize};
-use weir_wire::{Endpoints, FlowKey, Time, Vlans};
+use weir_wire::{Endpoints, FlowKey, Skew, Time, Vlans};
 
 use crate::Arrival;
 use crate::attempt::{AttemptKey, ShortKey};
@@ -11,12 +11,15 @@ use crate::table::{Entry, Table};
 
 /// A client has this many whole seconds, and the rest of the one that it began in.
 const PATIENCE: u64 = 3;
+const SECOND: i64 = 1_000_000_000;
 
 /// A connection that did not complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Incomplete {
     /// Of its first SYN, to the microsecond.
     pub time: Time,
+    /// To the second.
+    pub skew: Skew,
     /// From client to server.
     pub endpoints: Endpoints,
     pub vlans: Vlans,
@@ -35,13 +38,20 @@ struct Syn<K> {
     key: K,
     /// The time in microseconds, above one bit for the key's end that sent it. Halves pack better.
     stamp: [u32; 2],
+    skew_seconds: i32,
     vlans: Vlans,
 }
 
 impl<K: AttemptKey> Syn<K> {
-    fn new(key: K, arrival: &Arrival<'_>) -> Self {
+    fn new(key: K, arrival: &Arrival<'_>, skew: Skew) -> Self {
         let stamp = (arrival.time.0 / 1000) << 1 | arrival.sender as u64;
-        Self { key, stamp: [stamp as u32, (stamp >> 32) as u32], vlans: arrival.packet.vlans }
+        let skew_seconds = (skew.0 / SECOND).try_into().unwrap_or_default();
+        Self {
+            key,
+            stamp: [stamp as u32, (stamp >> 32) as u32],
+            skew_seconds,
+            vlans: arrival.packet.vlans,
+        }
     }
 
     fn time(&self) -> Time {
@@ -55,7 +65,8 @@ impl<K: AttemptKey> Syn<K> {
 
     fn failed(self) -> Incomplete {
         let endpoints = self.key.full().endpoints(self.sender());
-        Incomplete { time: self.time(), endpoints, vlans: self.vlans }
+        let skew = Skew(i64::from(self.skew_seconds) * SECOND);
+        Incomplete { time: self.time(), skew, endpoints, vlans: self.vlans }
     }
 }
 
@@ -89,14 +100,14 @@ impl Handshakes {
     }
 
     /// Takes note of a SYN, unless it repeats one that is still waiting.
-    pub fn begin(&mut self, syn: &Arrival<'_>) {
+    pub fn begin(&mut self, syn: &Arrival<'_>, skew: Skew) {
         match ShortKey::of(&syn.key) {
             Some(key) if self.first.is_some_and(|first| first.key == key) => {}
             Some(key) if self.short.find(&key).is_some() => {}
-            Some(key) if self.first.is_none() => self.first = Some(Syn::new(key, syn)),
-            Some(key) => drop(self.short.insert(Syn::new(key, syn))),
+            Some(key) if self.first.is_none() => self.first = Some(Syn::new(key, syn, skew)),
+            Some(key) => drop(self.short.insert(Syn::new(key, syn, skew))),
             None if self.long.find(&syn.key).is_some() => {}
-            None => drop(self.long.insert(Syn::new(syn.key, syn))),
+            None => drop(self.long.insert(Syn::new(syn.key, syn, skew))),
         }
     }
 

@@ -123,10 +123,10 @@ impl Incoming {
         !self.awaited.is_empty() && self.awaited.contains_key(&bucket)
     }
 
-    pub fn queue(&mut self, placed: &Placed<'_>) {
+    pub fn queue(&mut self, placed: &Placed<'_>, stamp: Time) {
         if let Some(awaited) = self.awaited.get_mut(&placed.bucket) {
             self.weight -= awaited.packets.weight();
-            awaited.packets.push(placed);
+            awaited.packets.push(placed, stamp);
             self.weight += awaited.packets.weight();
         }
     }

@@ -121,7 +121,7 @@ impl Intake {
             && self.feeds.iter().all(|feed| feed.id != balancer || feed.runs.is_empty())
     }
 
-    pub fn queue(&mut self, epoch: u64, placed: &Placed<'_>) {
+    pub fn queue(&mut self, epoch: u64, placed: &Placed<'_>, stamp: Time) {
         let feed = self.feed(placed.balancer);
         if feed.runs.back().is_none_or(|run| run.epoch != epoch || run.frames.weight() > RUN_WEIGHT)
         {
@@ -129,7 +129,7 @@ impl Intake {
         }
         if let Some(run) = feed.runs.back_mut() {
             feed.weight -= run.frames.weight();
-            run.frames.push(placed);
+            run.frames.push(placed, stamp);
             feed.weight += run.frames.weight();
         }
     }
@@ -171,7 +171,7 @@ impl Intake {
     }
 
     /// Delivers, with its epoch, each packet from before the cut that no balancer can still precede.
-    pub fn release(&mut self, mut deliver: impl FnMut(u64, &Placed<'_>)) {
+    pub fn release(&mut self, mut deliver: impl FnMut(u64, &Placed<'_>, Time)) {
         loop {
             let heads = self.feeds.iter().enumerate().filter_map(|(index, feed)| {
                 let (epoch, placed) = feed.head().filter(|(epoch, _)| *epoch <= self.epoch)?;
@@ -184,7 +184,8 @@ impl Intake {
             if self.awaited().any(may_precede) {
                 return;
             }
-            deliver(epoch, &placed);
+            let run = &self.feeds[index].runs[0];
+            deliver(epoch, &placed, run.frames.stamp(run.next));
             self.feeds[index].pop();
         }
     }
@@ -265,12 +266,12 @@ mod tests {
     fn send(intake: &mut Intake, balancer: u16, epoch: u64, time: u64) {
         beat(intake, balancer, epoch, time);
         let frame = Frame::ethernet(Time(time), b"frame");
-        intake.queue(epoch, &Placed { frame, bucket: 0, balancer, number: 1 });
+        intake.queue(epoch, &Placed { frame, bucket: 0, balancer, number: 1 }, frame.time);
     }
 
     fn released(intake: &mut Intake) -> Vec<(u64, u16)> {
         let mut order = Vec::new();
-        intake.release(|_, placed| order.push((placed.frame.time.0, placed.balancer)));
+        intake.release(|_, placed, _| order.push((placed.frame.time.0, placed.balancer)));
         order
     }
 

@@ -96,7 +96,7 @@ impl Plans {
     }
 
     fn add(&mut self, plan: &Plan) -> Option<Recipe> {
-        let recipe = Recipe::of(plan.now(), self.me);
+        let recipe = Recipe::of(plan, self.me);
         let mut alike =
             self.in_force.iter().chain(&self.coming).filter(|other| other.recipe == recipe);
         let compiled = match recipe {

@@ -114,6 +114,22 @@ impl Node {
         fault.or(self.logs.fault()).map_or(Ok(()), Err)
     }
 
+    /// Names the values that its config sets in vain.
+    pub(super) fn overridden_settings(&self) -> Option<String> {
+        let (plan, own) = (self.plans.in_force()?, &self.own_settings);
+        let overridden = own.all.differences(plan.settings.as_ref()?);
+        let overridden: Vec<_> = (overridden.filter(|(key, ..)| own.chosen.contains(*key)))
+            .map(|(key, own, planned)| format!("{key} is {planned}, not {own}"))
+            .collect();
+        let name = &plan.now().member(self.me)?.name;
+        (!overridden.is_empty()).then(|| {
+            format!(
+                "sensor {name} follows the plan, and not its own config: {}",
+                overridden.join("; ")
+            )
+        })
+    }
+
     fn silent_balancers(&self) -> Vec<u32> {
         self.intake.unheard(self.now, SilentLink::FAULT).map(u32::from).collect()
     }
@@ -175,6 +191,7 @@ impl Node {
     fn compose(&mut self, state: State) -> SensorReport {
         let engines = self.share.pool.report();
         let warnings = engines.warnings().into_iter().map(|warning| warning.message);
+        let warnings = warnings.chain(self.overridden_settings());
         let warnings = warnings.chain(self.outbox.warnings().iter().cloned()).collect();
         let (Reporter { measured, .. }, running) = (&self.reporter, self.plans.running());
         let detector = &running.rules.detector;

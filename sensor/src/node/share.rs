@@ -69,7 +69,7 @@ impl Share {
     }
 
     #[inline]
-    pub fn deliver(&mut self, epoch: u64, placed: &Placed<'_>) {
+    pub fn deliver(&mut self, epoch: u64, placed: &Placed<'_>, stamp: Time) {
         if epoch != self.epoch || self.owned.get(usize::from(placed.bucket)) != Some(&true) {
             return self.discard(epoch, STALE_PLAN, 1);
         }
@@ -78,9 +78,9 @@ impl Share {
         placed.frame.time = placed.frame.time.max(self.swept);
         if !self.incoming.awaits(placed.bucket) {
             self.pushed += 1;
-            self.pool.push(&placed);
+            self.pool.push(&placed, stamp);
         } else if self.incoming.weight() < self.hold {
-            self.incoming.queue(&placed);
+            self.incoming.queue(&placed, stamp);
         } else {
             self.discard(epoch, HOLD_FULL, 1);
         }
@@ -114,7 +114,9 @@ impl Share {
         self.pool.put(states);
         for packets in queues {
             self.pushed += packets.len() as u64;
-            packets.iter().for_each(|placed| self.pool.push(&placed));
+            for (index, placed) in packets.iter().enumerate() {
+                self.pool.push(&placed, packets.stamp(index));
+            }
         }
     }
 

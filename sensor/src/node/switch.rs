@@ -27,7 +27,9 @@ impl Node {
         self.conclude(&plan);
         let kept = self.send_away(&plan);
         if self.plans.enter(plan.epoch) {
-            self.share.pool.set_rules(self.plans.running().rules.clone());
+            let running = self.plans.running();
+            self.share.pool.set_rules(running.rules.clone(), running.settings.clone());
+            self.overridden_settings().into_iter().for_each(|warning| tracing::warn!("{warning}"));
         }
         let owns =
             |bucket| plan.now().owners(bucket).iter().any(|owner| owner.incarnation == self.me);
@@ -59,7 +61,7 @@ impl Node {
         self.share.incoming.give_up(|_| true);
         self.share.admit();
         self.intake.expect(Vec::new());
-        self.intake.release(|epoch, placed| self.share.deliver(epoch, placed));
+        self.intake.release(|epoch, placed, stamp| self.share.deliver(epoch, placed, stamp));
         let cut = self.intake.cut_time().unwrap_or_default();
         self.share.advance(cut);
         if plan.now().groups == 0 {

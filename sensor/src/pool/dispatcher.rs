@@ -129,14 +129,14 @@ impl Dispatcher {
     }
 
     #[inline]
-    pub fn push(&mut self, placed: &Placed<'_>) {
+    pub fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
         let choice = self.assigner.choose(placed.bucket, placed.frame.time);
         if let Some(from) = choice.from {
             self.transfer(placed.bucket, from, choice.lane);
         }
         let frames = &mut self.lanes[choice.lane].filling.frames;
         frames.prefetch_room(placed.frame.data.len());
-        frames.push(placed);
+        frames.push(placed, stamp);
         if frames.weight() >= BATCH_WEIGHT {
             self.send(choice.lane);
         }

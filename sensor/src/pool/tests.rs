@@ -19,7 +19,7 @@ fn every_scheme_gives_one_engines_hits_and_none_behind_its_watermark() {
         let (mut pool, mut hits, mut watermark) = (pool(dispatch), Vec::new(), Time::ZERO);
         for packets in traffic.packets().chunks(3000) {
             for placed in packets {
-                pool.push(placed);
+                pool.push(placed, placed.frame.time);
                 pool.advance(placed.frame.time);
                 let (known, next) = (hits.len(), pool.collect(&mut hits));
                 assert!(hits[known..].iter().all(|hit| hit.time >= watermark.0), "{dispatch:?}");
@@ -41,10 +41,10 @@ fn buckets_go_on_in_another_pool() {
     let (before, after) = packets.split_at(packets.len() * 4 / 7);
     let (mut first, mut second, mut hits) =
         (pool(Dispatch::Conservative), pool(Dispatch::Conservative), Vec::new());
-    before.iter().for_each(|placed| first.push(placed));
+    before.iter().for_each(|placed| first.push(placed, placed.frame.time));
     let taken = first.take((0..weir_wire::BUCKETS as u16).collect());
     second.put(taken.into_iter().map(|(bucket, state)| (bucket, Arrival::State(state))).collect());
-    after.iter().for_each(|placed| second.push(placed));
+    after.iter().for_each(|placed| second.push(placed, placed.frame.time));
     for pool in [&mut first, &mut second] {
         pool.finish(traffic.end());
         pool.collect(&mut hits);

@@ -51,8 +51,8 @@ impl Inline {
     }
 
     #[inline]
-    pub fn push(&mut self, placed: &Placed<'_>) {
-        self.frames.push(placed);
+    pub fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
+        self.frames.push(placed, stamp);
         if self.frames.len() == Self::FRAMES {
             self.caught_up();
         }
@@ -62,7 +62,10 @@ impl Inline {
     pub fn caught_up(&mut self) -> &mut Worker {
         if !self.frames.is_empty() {
             let frames: SmallVec<[_; Self::FRAMES]> = self.frames.iter().collect();
-            self.worker.engine.inspect_batch(&frames, &mut self.worker.hits);
+            for (run, skew) in self.frames.runs() {
+                self.worker.engine.set_skew(skew);
+                self.worker.engine.inspect_batch(&frames[run], &mut self.worker.hits);
+            }
         }
         self.frames.clear();
         &mut self.worker
@@ -210,10 +213,13 @@ impl Post {
         }
         let frames: Vec<_> = task.frames.iter().collect();
         let behind = !self.tasks.is_empty();
-        if self.lends && behind && self.exchange.idle() > 0 {
-            worker.engine.inspect_lending(&frames, &mut self.exchange, &mut worker.hits);
-        } else {
-            worker.engine.inspect_batch(&frames, &mut worker.hits);
+        for (run, skew) in task.frames.runs() {
+            worker.engine.set_skew(skew);
+            if self.lends && behind && self.exchange.idle() > 0 {
+                worker.engine.inspect_lending(&frames[run], &mut self.exchange, &mut worker.hits);
+            } else {
+                worker.engine.inspect_batch(&frames[run], &mut worker.hits);
+            }
         }
         worker.sweep(task.sweep);
     }

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr, SocketAddrV4};
 use std::time::{Duration, Instant};
 
+use weir_wire::Time;
 use weir_wire::link::{Event, Receiver, ReceiverCounters, Refusal, SensorTime};
 use weir_wire::udp::Route;
 
@@ -111,14 +112,24 @@ impl Inlet {
         has_room: impl Fn(u16) -> bool,
         mut deliver: impl FnMut(Event<'_>),
     ) -> Result<Duration, Error> {
+        self.receive_stamped(timeout, has_room, |event, _| deliver(event))
+    }
+
+    /// As [`Inlet::receive`], with the stamp of each packet.
+    pub fn receive_stamped(
+        &mut self,
+        timeout: Duration,
+        has_room: impl Fn(u16) -> bool,
+        mut deliver: impl FnMut(Event<'_>, Time),
+    ) -> Result<Duration, Error> {
         let mut start = Instant::now();
         let deadline = start + timeout;
         self.grant(&has_room);
         loop {
             let mut had_packets = false;
-            let frames = self.take_burst(|event| {
+            let frames = self.take_burst(|event, stamp| {
                 had_packets |= matches!(event, Event::Packet { .. });
-                deliver(event);
+                deliver(event, stamp);
             })?;
             if had_packets {
                 self.nap.worked();
@@ -146,10 +157,13 @@ impl Inlet {
     }
 
     #[inline]
-    fn take_burst(&mut self, mut deliver: impl FnMut(Event<'_>)) -> Result<usize, Error> {
+    fn take_burst(&mut self, mut deliver: impl FnMut(Event<'_>, Time)) -> Result<usize, Error> {
         let mut refusal = None;
         let mut accept = |frame: &[u8]| {
-            self.receiver.accept(frame, &mut deliver).inspect_err(|why| refusal = Some(*why)).ok()
+            self.receiver
+                .accept_stamped(frame, &mut deliver)
+                .inspect_err(|why| refusal = Some(*why))
+                .ok()
         };
         let frames = match &mut self.port {
             Port::Vhost(connections) => connections.receive(|frame| _ = accept(frame)),

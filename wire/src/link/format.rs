@@ -64,7 +64,7 @@ pub enum Refusal {
     Version(u8),
     #[error("it does not come from a balancer of the plan, or is meant for another sensor")]
     Stranger,
-    #[error("it repeats an earlier frame, or was overtaken by a later one")]
+    #[error("it repeats an earlier frame, was overtaken by a later one, or probes too early")]
     Stale,
 }
 

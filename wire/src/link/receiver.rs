@@ -142,7 +142,10 @@ impl Receiver {
             Some(link) if link.ends == ends => link.token == header.token,
             _ => balancer.id == ends.balancer && balancer.key.token(&ends) == header.token,
         };
-        let balancer = self.balancers.iter_mut().find(is_sender).ok_or(Refusal::Stranger)?;
+        // A probe may come before the news of its plan.
+        let is_probe = header.kind == Kind::Heartbeat && header.epoch == 0;
+        let unknown = if is_probe { Refusal::Stale } else { Refusal::Stranger };
+        let balancer = self.balancers.iter_mut().find(is_sender).ok_or(unknown)?;
         if balancer.retired == Some(header.incarnation) {
             return Err(Refusal::Stale);
         }

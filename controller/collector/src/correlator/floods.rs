@@ -75,9 +75,9 @@ impl Floods {
             let mut history = std::mem::take(self.histories.entry(host, now, expiry));
             self.histories.remove(&host);
             if history.add(second, count.connections, limit) {
-                let HostCount { time, endpoints, vlans, .. } = count;
+                let HostCount { time, skew, endpoints, vlans, .. } = count;
                 let kind = Some(Kind::Flood(limit));
-                floods.push((Hit { time, endpoints, vlans, kind, ..Hit::default() }, sensor));
+                floods.push((Hit { time, skew, endpoints, vlans, kind, ..Hit::default() }, sensor));
             }
             *self.histories.entry(host, now, expiry) = history;
         }

@@ -60,7 +60,7 @@ fn members(json: &mut Json, format: &Format, event: &Event) {
 fn header(json: &mut Json, format: &Format, hit: &Hit, kind: &str, origin: Option<Origin>) {
     let ends = hit.endpoints.unwrap_or_default();
     let is_from_wire = origin == Some(Origin::Wire);
-    json.put("timestamp", Timestamp(hit.time)).put("flow_id", non_zero(hit.flow_id));
+    json.put("timestamp", Timestamp(hit.stamp())).put("flow_id", non_zero(hit.flow_id));
     json.put("pcap_cnt", non_zero(hit.packet).filter(|_| is_from_wire));
     json.put("event_type", kind).list("vlan", hit.vlans.iter().copied());
     json.endpoints(&convert(&ends)).put("ip_v", if ends.ipv6 { 6 } else { 4 });

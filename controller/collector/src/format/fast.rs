@@ -15,7 +15,7 @@ pub fn write(hit: &Hit, signature: &Signature, out: &mut Vec<u8>) {
         text::number(out, value.into());
     };
 
-    text::fast_time(out, hit.time);
+    text::fast_time(out, hit.stamp());
     number(out, if *would_drop { "  [wDrop] [**] [" } else { "  [**] [" }, id.gid);
     number(out, ":", id.sid);
     number(out, ":", *rev);

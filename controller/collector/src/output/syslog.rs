@@ -94,7 +94,7 @@ impl Server {
         let header = if self.transport == Transport::Unix {
             format!("<{priority}>weir: ")
         } else {
-            let time = DateTime::from_timestamp_micros((alert.hit.time / 1000).cast_signed());
+            let time = DateTime::from_timestamp_micros((alert.hit.stamp() / 1000).cast_signed());
             let time = time.unwrap_or_default().to_rfc3339_opts(SecondsFormat::Micros, true);
             let host = self.format.host(alert).chars().filter(char::is_ascii_graphic);
             let host: String = host.take(255).collect();

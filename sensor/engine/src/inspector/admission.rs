@@ -87,7 +87,7 @@ impl Inspector {
         };
         match header.flags() & (Tcp::SYN | Tcp::ACK | Tcp::RST) {
             Tcp::SYN => {
-                state.handshakes.begin(arrival);
+                state.handshakes.begin(arrival, self.skew);
                 true
             }
             Tcp::ACK if position.is_none_or(|at| is_opening(state.flows.get(at))) => {
@@ -170,7 +170,7 @@ impl Inspector {
         self.flood.advance(arrival.time);
         if flags == Tcp::SYN && self.flood.opened(dst, arrival.time) {
             self.tallies.count(Tally::Floods);
-            self.report_flood(arrival.packet, Stamp::of(passage.placed), hits);
+            self.report_flood(arrival.packet, Stamp::of(passage), hits);
         }
         let sample = self.flood.config.sample.into();
         let is_hit = self.flood.is_victim(dst) || flags != Tcp::SYN && self.flood.is_victim(src);
@@ -240,6 +240,7 @@ impl Inspector {
         let shed = self.shed(flow, arrival);
         let was_new = flow.state() == FlowState::New;
         let presumed = flow.direction_of(arrival.sender);
+        flow.attached.note_skew(passage.skew, flow.packets == [0; 2]);
         let tracked = flow.track(arrival, &mut self.workspace);
         if tracked.direction != presumed {
             flow.attached.reverse();
@@ -252,7 +253,7 @@ impl Inspector {
         if was_new && flow.state() == FlowState::Established && flow.tcp.is_some() {
             self.flood.completed(flow.endpoints(Direction::ToServer).dst);
         } else if was_new && flow.state() == FlowState::Closed && has_failed(flow) {
-            self.report_attempt(flow, Stamp::of(passage.placed), hits);
+            self.report_attempt(flow, Stamp::of(passage), hits);
         }
         self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), passage, hits);
     }
@@ -268,7 +269,7 @@ impl Inspector {
     ) {
         state.owned.refund(&flow.attached);
         flow.attached.charged = Owned::default();
-        let stamp = Stamp::flush(time);
+        let stamp = Stamp::flush(time, &flow.attached);
         self.flush(&mut flow, stamp, reason, hits);
         if flow.state() == FlowState::New && has_failed(&flow) {
             self.report_attempt(&flow, stamp, hits);

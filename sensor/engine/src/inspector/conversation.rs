@@ -34,7 +34,7 @@ impl Inspector {
         tracked.direction = flow.direction_of(arrival.sender);
         if flow.attached.original_protocol() != original && flow.tcp.is_some() {
             // What the other end said last must meet the rules while the old protocol still holds.
-            let (direction, stamp) = (tracked.direction.reversed(), Stamp::of(passage.placed));
+            let (direction, stamp) = (tracked.direction.reversed(), Stamp::of(passage));
             self.inspect_flush(flow, direction, Reach::Acknowledged, stamp, event.take(), hits);
         }
         let payload = if is_hidden { &[] } else { arrival.packet.payload };

@@ -9,7 +9,7 @@ use weir_proto::{
     FailedAttempt, Flood, FlowCounts, FlowEnd, FlowState, FlowSummary, Hit, Origin, RuleMatch,
     TaggedPacket, Tunnel,
 };
-use weir_wire::{Direction, Endpoints, Frame, Packet, Placed, Time, Transport, Vlans, protocol};
+use weir_wire::{Direction, Endpoints, Frame, Packet, Skew, Time, Transport, Vlans, protocol};
 
 use super::{Inspector, Passage};
 use crate::session::{Outer, Session};
@@ -21,17 +21,24 @@ const MAX_PAYLOAD: usize = 64 << 10;
 #[derive(Clone, Copy)]
 pub(super) struct Stamp {
     pub time: Time,
+    skew: Skew,
     balancer: u16,
     packet: u64,
 }
 
 impl Stamp {
-    pub fn of(placed: &Placed<'_>) -> Self {
-        Self { time: placed.frame.time, balancer: placed.balancer, packet: placed.number }
+    pub fn of(&Passage { placed, skew, .. }: &Passage<'_>) -> Self {
+        Self { time: placed.frame.time, skew, balancer: placed.balancer, packet: placed.number }
     }
 
-    pub fn flush(time: Time) -> Self {
-        Self { time, balancer: 0, packet: 0 }
+    /// It is shown on the clock of the flow's last packet.
+    pub fn flush(time: Time, session: &Session) -> Self {
+        Self { time, skew: session.skews()[1], balancer: 0, packet: 0 }
+    }
+
+    /// The time that outputs show.
+    pub fn shown(self) -> Time {
+        self.time + self.skew
     }
 
     /// Of the packet, if there is one.
@@ -42,6 +49,7 @@ impl Stamp {
     fn hit(self, flow_id: u64, endpoints: weir_proto::Endpoints, vlans: Vlans, kind: Kind) -> Hit {
         Hit {
             time: self.time.0,
+            skew: self.skew.0,
             balancer: self.balancer.into(),
             packet: self.packet,
             flow_id,
@@ -65,7 +73,7 @@ pub(super) struct Sighting<'a> {
 impl<'a> Sighting<'a> {
     pub fn of(packet: &Packet<'_>, passage: &Passage<'a>) -> Self {
         Self {
-            stamp: Stamp::of(passage.placed),
+            stamp: Stamp::of(passage),
             origin: passage.origin,
             vlans: packet.vlans,
             outer: passage.outer.copied(),
@@ -186,7 +194,7 @@ impl Inspector {
         };
         let summary = FlowSummary {
             counts: Some(counts(flow)),
-            end: flow.last.0,
+            end: flow.attached.stamps(flow.start, flow.last).1.0,
             app_proto: flow.attached.protocol_name().to_owned(),
             state: state.into(),
             reason: reason.into(),
@@ -216,7 +224,7 @@ fn about(flow: &Flow<Session>, stamp: Stamp, kind: Kind) -> Hit {
 
 fn counts(flow: &Flow<Session>) -> FlowCounts {
     FlowCounts {
-        start: flow.start.0,
+        start: flow.attached.stamps(flow.start, flow.last).0.0,
         packets_to_server: flow.packets[0],
         packets_to_client: flow.packets[1],
         bytes_to_server: flow.bytes[0],

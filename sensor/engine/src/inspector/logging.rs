@@ -7,7 +7,7 @@ use weir_app::{Event, Protocol, Transaction};
 use weir_eve::{Json, Records, Timestamp};
 use weir_flow::{Flow, State};
 use weir_proto::FlowEnd;
-use weir_wire::{Direction, Endpoints, Time, Vlans, protocol};
+use weir_wire::{Direction, Endpoints, Vlans, protocol};
 
 use super::Inspector;
 use super::hits::Stamp;
@@ -70,9 +70,8 @@ impl Logs {
         }
     }
 
-    /// Every time in a record passes through here.
-    pub(super) fn printed(&self, time: Time) -> Timestamp {
-        Timestamp(time.0)
+    pub fn configure(&mut self, settings: &Settings) {
+        *self = Self { records: std::mem::take(&mut self.records), ..Self::new(settings) };
     }
 
     /// Writes a header whose source is the sender in `direction`, and then `members`. If they are
@@ -86,7 +85,7 @@ impl Logs {
     ) {
         let Heading { stamp, flow_id, to_server, vlans } = *heading;
         let ends = if direction == Direction::ToServer { to_server } else { to_server.reversed() };
-        let (time, mut has_members) = (self.printed(stamp.time), false);
+        let (time, mut has_members) = (Timestamp(stamp.shown().0), false);
         self.line.clear();
         Json::write(&mut self.line, |json| {
             json.put("timestamp", time).put("flow_id", flow_id).put("pcap_cnt", stamp.number());
@@ -179,7 +178,7 @@ impl Inspector {
         if !(self.logs.wants_flows && self.rules.primary) {
             return;
         }
-        let (start, end) = (self.logs.printed(flow.start), self.logs.printed(flow.last));
+        let (start, end) = flow.attached.stamps(flow.start, flow.last);
         let state = match flow.state() {
             State::New => "new",
             State::Established => "established",
@@ -199,7 +198,7 @@ impl Inspector {
             json.object("flow", |json| {
                 json.put("pkts_toserver", flow.packets[0]).put("pkts_toclient", flow.packets[1]);
                 json.put("bytes_toserver", flow.bytes[0]).put("bytes_toclient", flow.bytes[1]);
-                json.put("start", start).put("end", end);
+                json.put("start", Timestamp(start.0)).put("end", Timestamp(end.0));
                 json.put("age", flow.last.secs().saturating_sub(flow.start.secs()));
                 json.put("state", state).put("reason", reason).put("alerted", alerted);
                 json.put("action", flow.attached.marks.is_passed().then_some("pass"));
