@@ -94,7 +94,7 @@ impl Processes {
         let level = if tracing::enabled!(Level::DEBUG) { "debug" } else { "warning" };
         node.args([role, "--log-level", level, "--config"]).arg(config);
         node.args(["--set", &format!("cluster.name={name}")]);
-        node.args(["--set", &format!("sensor.state_dir={}", self.folder.join(name).display())]);
+        node.args(["--set", &format!("sensor.state_dir={}", self.folder.join("state").display())]);
         let label = name.to_owned();
         let spawned = self.spawn(name, &mut node, move |line| relay(&label, line));
         spawned.map(drop).with_context(|| format!("cannot start {name}"))
