@@ -276,7 +276,9 @@ impl Correlator {
     fn alert(&mut self, hit: Hit, rule: Arc<Signature>, host: Arc<str>, events: &mut Vec<Event>) {
         if self.logs_flows && hit.flow_id != 0 && matches!(hit.kind, Some(Kind::Rule(_))) {
             let expiry = hit.time.saturating_add(ALERTED_FLOW_LIFE);
-            self.alerted_flows.entry(hit.flow_id, hit.time, expiry);
+            // This hit may not have waited its turn, so its time must expire nothing.
+            let now = self.totals.applied.map_or(0, |order| order.time);
+            self.alerted_flows.entry(hit.flow_id, now, expiry);
         }
         *self.totals.by_severity.entry(rule.severity).or_default() += 1;
         self.totals.events += 1;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{OverlapConfig, Timeouts};
 
-/// Every sensor of a cluster must have the same settings, or its alerts will differ.
+/// In a cluster the plan carries these, since each can change an alert.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
