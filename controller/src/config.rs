@@ -36,6 +36,9 @@ pub struct Config {
     /// The other sections' settings that can change a result. Without them plans carry none.
     #[serde(skip)]
     pub settings: Option<OwnSettings>,
+    /// The `logs` section, for the cluster's `stats` records.
+    #[serde(skip)]
+    pub logs: weir_logs::Config,
 }
 
 impl Default for Config {
@@ -50,6 +53,7 @@ impl Default for Config {
             link_timeout: Duration::from_secs(10),
             rule_sets: None,
             settings: None,
+            logs: weir_logs::Config::default(),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! The controller process: stands for election, and acts while it leads.
 //!
-//! This thread does control. Hits have their own socket and thread.
+//! This thread does control. Hits and log records each have their own socket and thread.
 
 mod acting;
 mod collecting;
 mod delays;
+mod logs;
 mod metrics;
 mod shelf;
 mod spools;
@@ -22,6 +23,7 @@ use weir_transport::{Candidate, Heard, Metrics, Node, Peer, Roll};
 use crate::{Config, Status};
 use acting::{Acting, Memory};
 use collecting::Collecting;
+use logs::Logs;
 use metrics::Board;
 
 /// The longest wait for news, and so the pace of commits.
@@ -48,6 +50,10 @@ pub enum Error {
     Transport(#[from] weir_transport::Error),
     #[error(transparent)]
     Collector(#[from] weir_collector::Error),
+    #[error(transparent)]
+    Logs(#[from] weir_logs::SettingError),
+    #[error("cannot start a thread")]
+    Thread(#[source] std::io::Error),
     #[error("{}: {cause}", .path.display())]
     RuleSet { path: PathBuf, cause: String },
     #[error("the ledger in etcd is damaged ({0}); delete the keys under /weir/v1/ to start afresh")]
@@ -63,14 +69,17 @@ pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), 
     let board = Board::default();
     let metrics = node.serve_metrics(board.registry())?;
     let mut candidate = node.join_as_controller(&metrics)?;
+    let listener = candidate.take_log_listener().expect("nobody else has taken it");
+    let logs = Logs::start(setup, node.name(), listener)?;
     let listener = candidate.take_hits_listener().expect("nobody else has taken it");
     let (collector, thread) =
-        Collecting::start(setup, listener).map_err(weir_transport::Error::Io)?;
+        Collecting::start(setup, listener, logs.file.clone()).map_err(Error::Thread)?;
     tracing::info!("controller {} started; metrics at {}", node.name(), metrics.address());
     let mut controller = Controller {
         setup,
         candidate,
         collector,
+        logs,
         metrics,
         board,
         start: Instant::now(),
@@ -89,8 +98,9 @@ pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), 
         controller.act(reopen.swap(false, Ordering::Relaxed));
     }
     let now = controller.start.elapsed();
-    let finished = controller.acting.as_ref().is_some_and(|it| it.director.status(now).finished);
-    controller.collector.close(finished);
+    let status = controller.acting.as_mut().map(|acting| acting.status(now));
+    status.iter().for_each(|status| controller.logs.close(status, now));
+    controller.collector.close(status.is_some_and(|status| status.finished));
     let closed = thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
     outcome.and(closed.map_err(Error::from))
 }
@@ -99,6 +109,7 @@ struct Controller<'a> {
     setup: &'a Setup,
     candidate: Candidate,
     collector: Collecting,
+    logs: Logs,
     metrics: Metrics,
     board: Board,
     start: Instant,
@@ -198,6 +209,7 @@ impl Controller<'_> {
             let status = self.acting.as_mut().map(|acting| acting.status(now));
             self.metrics.set_health(health(status.as_ref(), self.outage.as_ref()));
             self.metrics.set_targets(metrics::targets(&self.roll));
+            status.iter().for_each(|status| self.logs.observe(status, now));
             self.board.show(status);
         }
     }

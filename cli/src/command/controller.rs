@@ -44,6 +44,7 @@ pub fn run(args: Args) -> Result<()> {
     config.outputs.dir = args.log_dir.unwrap_or(config.outputs.dir);
     config.controller.policy = args.policy.unwrap_or(config.controller.policy);
     config.logs.check()?;
+    config.controller.logs = config.logs.clone();
     let signals = Signals::install()?;
     let rules = (!config.rules.files.is_empty()).then(|| load_rules(&config.rules)).transpose()?;
     let rules = rules.or_else(|| config.only_logs().then(RuleSet::default));

@@ -12,6 +12,7 @@ use weir_rules::RuleSet;
 use weir_transport::{Hits, HitsListener, ReturnAddress};
 
 use super::delays::Delays;
+use super::logs::LogFile;
 use super::shelf::Shelf;
 use super::{BEAT, Setup};
 use crate::status::Delay;
@@ -75,6 +76,7 @@ impl Collecting {
     pub fn start(
         setup: &Setup,
         listener: HitsListener,
+        log_file: LogFile,
     ) -> std::io::Result<(Self, JoinHandle<Result<(), Error>>)> {
         let ((orders, inbox), shared) = (crossbeam_channel::unbounded(), Arc::default());
         let desk = Desk {
@@ -83,6 +85,7 @@ impl Collecting {
             shelf: Shelf::of(setup),
             shared: Arc::clone(&shared),
             listener,
+            log_file,
             start: Instant::now(),
             term: None,
             stint: 0,
@@ -152,6 +155,7 @@ struct Desk {
     shelf: Shelf,
     shared: Arc<Mutex<Shared>>,
     listener: HitsListener,
+    log_file: LogFile,
     start: Instant,
     term: Option<i64>,
     stint: u64,
@@ -267,6 +271,7 @@ impl Desk {
         let Some(term) = self.term else { return Ok(()) };
         match Collector::lead(&self.outputs, &self.analysis, term) {
             Ok(collector) => {
+                self.log_file.set(collector.eve());
                 (self.collector, self.obstacle) = (Some(collector), None);
                 self.align_sources();
             }
@@ -285,6 +290,7 @@ impl Desk {
 
     fn free_store(&mut self) {
         self.owed.clear();
+        self.log_file.set(None);
         self.collector = None;
     }
 

@@ -10,7 +10,7 @@ use weir_proto::{
 use crate::etcd::{self, Mirror, Outage, Session};
 use crate::hits::{Forwarder, Hits, HitsListener, ReturnAddress};
 use crate::hub::{Hub, Incoming, Order};
-use crate::{Error, Metrics, Node, Peer};
+use crate::{Error, LogListener, Metrics, Node, Peer};
 
 /// What etcd holds. Nodes are listed in the order in which they registered.
 #[derive(Debug, Default)]
@@ -61,6 +61,7 @@ pub struct Candidate {
     events: Receiver<Heard>,
     hub: Hub,
     hits: Option<HitsListener>,
+    logs: Option<LogListener>,
     forwarder: Forwarder,
     session: Session,
 }
@@ -79,6 +80,8 @@ impl Candidate {
         let hits_address = hits_port.map(|port| SocketAddr::new(node.listen, port));
         let (hits, forwarder) = HitsListener::start(&sockets, hits_address, hub.outbox.clone())?;
         let hits_port = hits.port();
+        let logs = LogListener::open(node)?;
+        let log_port = logs.port();
         let registration = node.registration(etcd::CONTROLLERS, move || {
             let address = locate();
             let endpoint = |port| format!("tcp://{}", SocketAddr::new(address, port));
@@ -88,7 +91,7 @@ impl Candidate {
                 endpoint: endpoint(port),
                 public_key: public_key.clone(),
                 metrics: SocketAddr::new(address, metrics_port).to_string(),
-                log_endpoint: String::new(),
+                log_endpoint: endpoint(log_port),
                 hits_endpoint: hits_port.map(endpoint).unwrap_or_default(),
             };
             controller.encode_to_vec()
@@ -103,7 +106,7 @@ impl Candidate {
         });
         let session =
             Session::start(node.access.clone(), Some(registration), &[etcd::ROOT], observer)?;
-        Ok(Self { events, hub, hits: Some(hits), forwarder, session })
+        Ok(Self { events, hub, hits: Some(hits), logs: Some(logs), forwarder, session })
     }
 
     pub fn events(&self) -> &Receiver<Heard> {
@@ -113,6 +116,11 @@ impl Candidate {
     /// For the collector's thread, once.
     pub fn take_hits_listener(&mut self) -> Option<HitsListener> {
         self.hits.take()
+    }
+
+    /// For the thread that takes log records, once.
+    pub fn take_log_listener(&mut self) -> Option<LogListener> {
+        self.logs.take()
     }
 
     /// Hands the collector a batch that came to the control socket.

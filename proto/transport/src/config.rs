@@ -36,6 +36,8 @@ pub struct Config {
     /// The port on which a controller takes hits. 0 takes a free one. Default: a free one, unless
     /// `port` is set, which hits then share, since a firewall may know no other.
     pub hits_port: Option<u16>,
+    /// The port on which a controller takes log records. 0 takes a free one.
+    pub log_port: u16,
     /// The port of /metrics and /health. 0 takes a free one. Default: 9310 if it is free.
     pub metrics_port: Option<u16>,
     /// How long a silent node keeps its place in etcd, in whole seconds; at least 2.
@@ -61,6 +63,7 @@ impl Default for Config {
             advertise: None,
             port: 0,
             hits_port: None,
+            log_port: 0,
             metrics_port: None,
             lease: Duration::from_secs(2),
             max_message: ByteSize::mib(256),

@@ -25,7 +25,7 @@ pub use error::Error;
 pub use hits::{Hits, HitsLine, HitsListener, ReturnAddress};
 pub use hub::Peer;
 pub use keys::{KeyFiles, generate_key};
-pub use logs::{LogLine, LogNews};
+pub use logs::{LogLine, LogListener, LogNews, LogPeer};
 pub use member::{Event, Member};
 pub use metrics::Metrics;
 pub use node::{Node, host_name};

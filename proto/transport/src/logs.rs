@@ -1,13 +1,53 @@
 //! The log plane's sockets. Each has a ZeroMQ context of its own, and so its own thread for
 //! encryption, and is used by one thread.
 
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use prost::bytes::Bytes;
 use weir_proto::{LogAck, LogBatch, Message};
 
-use crate::sockets::{Line, Sockets};
+use crate::sockets::{Line, Listener, Sockets};
 use crate::{Client, Error, Node};
 
 /// Batches that may wait for one peer.
 const QUEUE: i32 = 128;
+
+/// The controller's end.
+pub struct LogListener(Listener);
+
+/// Whoever sent a batch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LogPeer(Vec<u8>);
+
+impl LogListener {
+    pub(crate) fn open(node: &Node) -> Result<Self, Error> {
+        let address = SocketAddr::new(node.listen, node.config.log_port);
+        let listener = node.sockets().listen(address)?;
+        listener.socket.set_rcvhwm(QUEUE)?;
+        Ok(Self(listener))
+    }
+
+    pub(crate) fn port(&self) -> u16 {
+        self.0.port
+    }
+
+    /// It may return early with nothing.
+    pub fn receive(&self, wait: Duration) -> Option<(LogPeer, LogBatch)> {
+        let Listener { socket, doorman, .. } = &self.0;
+        let sockets = doorman.iter().map(|doorman| &doorman.socket).chain([socket]);
+        let mut items: Vec<_> = sockets.map(|socket| socket.as_poll_item(zmq::POLLIN)).collect();
+        zmq::poll(&mut items, wait.as_millis() as i64).ok()?;
+        while doorman.as_ref().is_some_and(|doorman| doorman.answer().is_ok()) {}
+        let [peer, message] = socket.recv_multipart(zmq::DONTWAIT).ok()?.try_into().ok()?;
+        Some((LogPeer(peer), LogBatch::decode(Bytes::from(message)).ok()?))
+    }
+
+    pub fn answer(&self, peer: &LogPeer, ack: &LogAck) {
+        // A lost answer only makes the sensor ask again.
+        let _ = self.0.socket.send_multipart([&peer.0, &ack.encode_to_vec()], zmq::DONTWAIT);
+    }
+}
 
 /// A sensor's end, which follows whichever controller acts. It connects when first used.
 pub struct LogLine {
