@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use serde_yaml_ng::{Deserializer, Mapping, Value};
 
 use super::Config;
-use super::explain::Fault;
+use super::explain::{self, Fault};
 
 /// Tells which keys there are, and of what kind.
 pub static DEFAULTS: LazyLock<Value> =
@@ -67,8 +67,9 @@ impl Document {
         let mut whole = Self::default();
         whole.insert("app", DEFAULTS["app"].clone());
         merge(&mut whole.0, self.0.clone(), &DEFAULTS);
-        serde_path_to_error::deserialize(Deserializer::from_str(&whole.to_yaml()))
-            .map_err(Fault::from)
+        let config: Config =
+            serde_path_to_error::deserialize(Deserializer::from_str(&whole.to_yaml()))?;
+        explain::check_log_types(&config.logs.types).map(|()| config)
     }
 }
 

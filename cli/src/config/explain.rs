@@ -36,6 +36,20 @@ impl From<serde_path_to_error::Error<serde_yaml_ng::Error>> for Fault {
     }
 }
 
+pub fn check_log_types(selection: &weir_eve::Selection) -> Result<(), Fault> {
+    let mut types = weir_engine::log_types();
+    types.push("stats");
+    // Alerts are always written, but a list that was copied from suricata.yaml names them.
+    let is_unknown = |name: &&str| *name != "alert" && !types.contains(name);
+    let Some(name) = selection.named().find(is_unknown) else { return Ok(()) };
+    let advice = match types.iter().find(|known| likeness(name, known) >= 0.7) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => format!("there are all, none, {}", types.join(", ")),
+    };
+    let message = format!("logs.types: `{name}` is not a type of record; {advice}");
+    Err(Fault { key: "logs.types".into(), message })
+}
+
 /// The line and the cause of an error in the YAML itself.
 pub fn syntax(text: &str, error: &serde_yaml_ng::Error) -> (Option<usize>, String) {
     let line = error.location().map(|location| location.line());
