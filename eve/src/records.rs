@@ -5,6 +5,8 @@
 pub struct Records {
     text: Vec<u8>,
     entries: Vec<Entry>,
+    last_flow_end: Option<u64>,
+    alerted_flows: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -41,18 +43,21 @@ impl Records {
 
     /// Moves all of `other` here.
     pub fn append(&mut self, other: &mut Self) {
-        if self.is_empty() {
+        if self.is_blank() {
             std::mem::swap(self, other);
         } else {
             self.text.append(&mut other.text);
             self.entries.append(&mut other.entries);
+            self.last_flow_end = self.last_flow_end.max(other.last_flow_end.take());
+            self.alerted_flows.append(&mut other.alerted_flows);
         }
     }
 
     /// Takes all, and leaves room for as many again.
     pub fn take(&mut self) -> Self {
         let (text, entries) = (self.text.len().min(Self::MOST_ROOM), self.len().min(2048));
-        let fresh = Self { text: Vec::with_capacity(text), entries: Vec::with_capacity(entries) };
+        let (text, entries) = (Vec::with_capacity(text), Vec::with_capacity(entries));
+        let fresh = Self { text, entries, ..Self::default() };
         std::mem::replace(self, fresh)
     }
 
@@ -81,5 +86,62 @@ impl Records {
     pub fn clear(&mut self) {
         self.text.clear();
         self.entries.clear();
+        self.last_flow_end = None;
+        self.alerted_flows.clear();
+    }
+}
+
+/// Where rules are split, only the first shard writes `flow` records, and the others say which
+/// flows have alerted.
+impl Records {
+    /// A `flow` record is for a flow that ended at this packet time.
+    pub fn note_flow_end(&mut self, time: u64) {
+        self.last_flow_end = self.last_flow_end.max(Some(time));
+    }
+
+    pub fn last_flow_end(&self) -> Option<u64> {
+        self.last_flow_end
+    }
+
+    /// A flow that had alerted has ended, and another shard writes its record.
+    pub fn note_alerted(&mut self, flow_id: u64) {
+        self.alerted_flows.push(flow_id);
+    }
+
+    pub fn alerted_flows(&self) -> &[u64] {
+        &self.alerted_flows
+    }
+
+    /// Whether it has neither a record nor a note.
+    pub fn is_blank(&self) -> bool {
+        self.is_empty() && self.alerted_flows.is_empty()
+    }
+
+    /// Sets `alerted` in the `flow` records of these flows. Returns the number of all `flow` records.
+    pub fn mark_alerted(&mut self, mut has_alerted: impl FnMut(u64) -> bool) -> u64 {
+        // Inside a JSON string, these quotes would be escaped.
+        const NO: &[u8] = br#""alerted":false"#;
+        const YES: &[u8] = br#""alerted":true"#;
+        let (mut flows, mut places, mut end) = (0, Vec::new(), 0);
+        for entry in &mut self.entries {
+            let start = end;
+            end += entry.length;
+            flows += u64::from(entry.event_type == "flow");
+            if entry.event_type == "flow"
+                && has_alerted(entry.flow_id)
+                && let Some(at) = self.text[start..end].windows(NO.len()).rposition(|it| it == NO)
+            {
+                places.push(start + at);
+                entry.length -= NO.len() - YES.len();
+            }
+        }
+        if !places.is_empty() {
+            let starts = [0].into_iter().chain(places.iter().map(|place| place + NO.len()));
+            let ends = places.iter().copied().chain([self.text.len()]);
+            let kept: Vec<_> =
+                starts.zip(ends).map(|(start, end)| &self.text[start..end]).collect();
+            self.text = kept.join(YES);
+        }
+        flows
     }
 }

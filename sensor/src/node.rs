@@ -296,6 +296,8 @@ impl Node {
                     .into_iter()
                     .for_each(|outgoing| outgoing.acknowledge(ack.sequence, self.now));
             }
+            Some(to_sensor::Body::Alerted(note)) => self.note_alerted(note),
+            Some(to_sensor::Body::AlertedAck(ack)) => self.alerted_acknowledged(&ack),
             Some(to_sensor::Body::Ack(_)) | None => {}
         }
     }
@@ -313,8 +315,8 @@ impl Node {
         if self.departure != Departure::Over {
             self.inspect();
             self.hand_over();
-            self.send_hits();
-            self.collect_logs();
+            let watermark = self.send_hits();
+            self.collect_logs(watermark);
             self.settle();
             self.report();
             self.consider_leaving();
@@ -372,7 +374,8 @@ impl Node {
         }
     }
 
-    fn send_hits(&mut self) {
+    /// Returns their watermark.
+    fn send_hits(&mut self) -> u64 {
         if self.hits.is_empty() {
             self.raised = self.now;
         }
@@ -381,6 +384,7 @@ impl Node {
             self.seal(watermark);
         }
         self.outbox.poll(self.now, |batch| self.outputs.push(Output::Controller(Box::new(batch))));
+        watermark
     }
 
     fn seal(&mut self, watermark: u64) {
@@ -400,7 +404,7 @@ impl Node {
 
     fn is_finished(&self) -> bool {
         self.flushed.is_some_and(|sequence| self.outbox.has_delivered(sequence))
-            && self.logs.is_dealt_with()
+            && self.logs_are_dealt_with()
     }
 
     fn consider_leaving(&mut self) {
@@ -415,12 +419,12 @@ impl Node {
                     self.reporter.flows_abandoned = self.share.pool.report().open_flows;
                     self.share.finish(self.intake.frontier().unwrap_or_default());
                     self.seal_last();
-                    self.collect_logs();
+                    self.conclude_logs();
                     self.departure = Departure::Abandoning(self.now);
                 }
             }
             Departure::Abandoning(since)
-                if (self.outbox.is_empty() && self.logs.is_dealt_with())
+                if (self.outbox.is_empty() && self.logs_are_dealt_with())
                     || self.now > since + LAST_WORDS =>
             {
                 self.depart();
@@ -430,6 +434,7 @@ impl Node {
     }
 
     fn depart(&mut self) {
+        self.release_logs();
         match std::mem::replace(&mut self.departure, Departure::Over) {
             Departure::Staying => self.outputs.push(Output::Restart),
             Departure::Over => {}

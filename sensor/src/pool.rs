@@ -30,6 +30,7 @@ pub struct Pool {
     crew: Crew,
     /// Checks that ran out of steps, up to the last sample.
     limits_reached: u64,
+    logs_flows: bool,
 }
 
 enum Crew {
@@ -58,6 +59,7 @@ impl Pool {
         Self {
             crew: Crew::Inline(Box::new(Inline::new(Engine::new(settings, rules.clone())))),
             limits_reached: 0,
+            logs_flows: settings.logs.has("flow"),
         }
     }
 
@@ -75,6 +77,7 @@ impl Pool {
         Ok(Self {
             crew: Crew::Threads(Box::new(Dispatcher::start(config, dispatch, engines)?)),
             limits_reached: 0,
+            logs_flows: settings.logs.has("flow"),
         })
     }
 
@@ -147,6 +150,10 @@ impl Pool {
         }
     }
 
+    pub(crate) fn logs_flows(&self) -> bool {
+        self.logs_flows
+    }
+
     /// How many hits wait to be collected.
     #[inline]
     pub(crate) fn uncollected(&self) -> usize {
@@ -187,6 +194,7 @@ impl Pool {
     }
 
     pub(crate) fn set_rules(&mut self, rules: Rules, settings: Option<Arc<Settings>>) {
+        self.logs_flows = settings.as_ref().map_or(self.logs_flows, |it| it.logs.has("flow"));
         self.drain();
         self.ask(move |worker| {
             settings.iter().for_each(|settings| worker.engine.set_settings(settings));

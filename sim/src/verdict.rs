@@ -97,8 +97,7 @@ fn compare_records(expected: &[u8], actual: &[u8], exact: bool) -> Result<(), St
     let mut counts = BTreeMap::new();
     for (side, text) in [expected, actual].into_iter().enumerate() {
         for line in String::from_utf8_lossy(text).lines() {
-            let line = line.replace(",\"alerted\":true", "").replace(",\"alerted\":false", "");
-            counts.entry(line).or_insert([0, 0])[side] += 1;
+            counts.entry(line.to_owned()).or_insert([0, 0])[side] += 1;
         }
     }
     verdict("records", counts, exact)

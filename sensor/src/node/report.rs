@@ -201,6 +201,7 @@ impl Node {
             ("late_packets", self.share.late_packets),
             ("hits_lost", self.outbox.lost()),
             ("spool_files_unreadable", self.outbox.unreadable_files()),
+            ("flow_records_unconfirmed", self.logs.unconfirmed),
             ("flows_abandoned", self.reporter.flows_abandoned),
         ];
         let memory = [

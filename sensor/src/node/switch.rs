@@ -25,12 +25,14 @@ impl Node {
     pub(super) fn switch(&mut self) -> bool {
         let Some(plan) = self.plan_at_cut() else { return false };
         self.conclude(&plan);
+        self.conclude_logs();
         let kept = self.send_away(&plan);
         if self.plans.enter(plan.epoch) {
             let running = self.plans.running();
             self.share.pool.set_rules(running.rules.clone(), running.settings.clone());
             self.overridden_settings().into_iter().for_each(|warning| tracing::warn!("{warning}"));
         }
+        self.begin_logs();
         let owns =
             |bucket| plan.now().owners(bucket).iter().any(|owner| owner.incarnation == self.me);
         self.share.enter(plan.epoch, buckets().map(owns).collect());

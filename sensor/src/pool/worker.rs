@@ -32,7 +32,7 @@ impl Worker {
 
     pub fn take_records(&mut self) -> Option<Records> {
         let records = self.engine.records();
-        (!records.is_empty()).then(|| records.take())
+        (!records.is_blank()).then(|| records.take())
     }
 }
 

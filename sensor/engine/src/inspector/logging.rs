@@ -175,9 +175,18 @@ impl Inspector {
     }
 
     pub(super) fn log_flow(&mut self, flow: &Flow<Session>, stamp: Stamp, reason: FlowEnd) {
-        if !(self.logs.wants_flows && self.rules.primary) {
+        if !self.logs.wants_flows {
             return;
         }
+        // A shard does not see what the rules of the others match, so these tell the one that logs.
+        let alerted = flow.attached.alerted;
+        if !self.rules.primary {
+            if alerted {
+                self.logs.records.note_alerted(flow.id());
+            }
+            return;
+        }
+        self.logs.records.note_flow_end(stamp.time.0);
         let (start, end) = flow.attached.stamps(flow.start, flow.last);
         let state = match flow.state() {
             State::New => "new",
@@ -189,8 +198,6 @@ impl Inspector {
             FlowEnd::Shutdown => "shutdown",
             FlowEnd::Forced => "forced",
         };
-        // A shard does not learn what the rules of the others match.
-        let alerted = self.rules.detector.is_whole().then_some(flow.attached.alerted);
         let heading = Heading::of(flow, stamp);
         self.logs.write(FLOW, &heading, (Direction::ToServer, None), |json| {
             transport(flow, &heading.to_server, json);
