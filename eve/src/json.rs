@@ -32,6 +32,10 @@ pub struct Timestamp(pub u64);
 #[derive(Clone, Copy, Debug)]
 pub struct Hex<'a>(pub &'a [u8]);
 
+/// Binary data as a string: if it is not UTF-8, each byte above 127 is spelt like `\xe9`.
+#[derive(Clone, Copy, Debug)]
+pub struct Binary<'a>(pub &'a [u8]);
+
 impl<'a> Json<'a> {
     /// Appends one object to `out`.
     pub fn write(out: &'a mut Vec<u8>, members: impl FnOnce(&mut Self)) {
@@ -275,6 +279,22 @@ impl Scalar for IpAddr {
 impl Scalar for Timestamp {
     fn write(self, json: &mut Json) {
         json.quoted(|out| text::eve_time(out, self.0));
+    }
+}
+
+impl Scalar for Binary<'_> {
+    fn write(self, json: &mut Json) {
+        if str::from_utf8(self.0).is_ok() {
+            return json.string(self.0);
+        }
+        json.out.push(b'"');
+        for &byte in self.0 {
+            match byte {
+                ..0x80 => json.escape(byte.into()),
+                _ => write!(json.out, "\\\\x{byte:02x}").expect("a Vec grows"),
+            }
+        }
+        json.out.push(b'"');
     }
 }
 

@@ -6,6 +6,6 @@ mod records;
 mod selection;
 pub mod text;
 
-pub use json::{Hex, Json, Scalar, Timestamp};
+pub use json::{Binary, Hex, Json, Scalar, Timestamp};
 pub use records::{Record, Records};
 pub use selection::Selection;

@@ -1,9 +1,11 @@
 //! Finds the files in a mail message or an HTTP form, as the bytes go by.
 
+mod email;
 mod transfer;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use self::email::Email;
 use self::transfer::Decoder;
 use crate::cut::{chomp, contains_nocase, non_empty, split_once, starts_nocase, take_line};
 use crate::window::Files;
@@ -29,6 +31,8 @@ struct PartHead {
     file_name: Option<Vec<u8>>,
     boundary: Option<Vec<u8>>,
     is_message: bool,
+    /// It has a type, and that is not text.
+    is_opaque: bool,
     decoder: Decoder,
 }
 
@@ -37,6 +41,8 @@ enum State {
     Head(PartHead),
     /// A preamble, an epilogue, or a part that is no file.
     Skipping,
+    /// A part of a mail in which links are looked for.
+    Text(Decoder),
     File {
         decoder: Decoder,
         /// The length of the last line end, which belongs to the boundary if one follows.
@@ -46,8 +52,8 @@ enum State {
 
 #[derive(Debug, Deserialize, Serialize)]
 pub(crate) struct Mime {
-    /// Mail has transfer encodings, and more ways to name a file.
-    mail: bool,
+    /// Only for mail, which has transfer encodings and more ways to name a file.
+    email: Option<Box<Email>>,
     /// The outermost first.
     boundaries: Vec<Vec<u8>>,
     state: State,
@@ -90,6 +96,7 @@ impl PartHead {
             self.file_name = file_name.map(<[u8]>::to_vec).or(self.file_name.take());
         } else if mail && name.eq_ignore_ascii_case(b"content-type") {
             self.boundary = boundary(value);
+            self.is_opaque = !starts_nocase(value, b"text/");
             self.is_message = starts_nocase(value, b"message/rfc822");
             self.file_name =
                 self.file_name.take().or(parameter(value, b"name").map(<[u8]>::to_vec));
@@ -106,13 +113,28 @@ impl PartHead {
 impl Mime {
     pub fn mail() -> Self {
         let state = State::Head(PartHead::default());
-        Self { mail: true, boundaries: Vec::new(), state, line: Vec::new(), mid_line: false }
+        Self {
+            email: Some(Box::default()),
+            boundaries: Vec::new(),
+            state,
+            line: Vec::new(),
+            mid_line: false,
+        }
     }
 
     /// `None` unless the content type names a boundary.
     pub fn form(content_type: &[u8]) -> Option<Self> {
         let boundaries = vec![boundary(content_type)?];
-        Some(Self { mail: false, boundaries, state: State::Skipping, ..Self::mail() })
+        let (state, line) = (State::Skipping, Vec::new());
+        Some(Self { email: None, boundaries, state, line, mid_line: false })
+    }
+
+    pub fn email(&self) -> Option<&Email> {
+        self.email.as_deref()
+    }
+
+    pub fn into_email(self) -> Option<Box<Email>> {
+        self.email
     }
 
     pub fn feed(&mut self, mut input: &[u8], sink: &mut Sink) {
@@ -147,6 +169,15 @@ impl Mime {
         if !line.is_empty() {
             self.end_line(&line, sink);
         }
+        if let Some(email) = &mut self.email {
+            if let (State::Head(head), false) = (&self.state, email.has_header) {
+                email.add_field(&head.field);
+            }
+            email.end_word();
+            if email.is_cut {
+                sink.counters.count(Limit::MessageSize);
+            }
+        }
         sink.files.finish(whole);
         self.state = State::Skipping;
     }
@@ -161,7 +192,10 @@ impl Mime {
             return self.content(text, line.len() - text.len(), sink);
         };
         if !matches!(text.first(), Some(b' ' | b'\t')) {
-            head.end_field(self.mail);
+            if let Some(email) = self.email.as_mut().filter(|email| !email.has_header) {
+                email.add_field(&head.field);
+            }
+            head.end_field(self.email.is_some());
         }
         let room = MAX_FIELD.saturating_sub(head.field.len());
         head.field.extend_from_slice(&text[..text.len().min(room)]);
@@ -189,6 +223,10 @@ impl Mime {
 
     fn begin_content(&mut self, head: PartHead, sink: &mut Sink) {
         self.state = State::Skipping;
+        if let Some(email) = &mut self.email {
+            email.has_header = true;
+            email.end_word();
+        }
         if let Some(boundary) = head.boundary {
             if self.boundaries.len() < MAX_NESTING {
                 self.boundaries.push(boundary);
@@ -200,11 +238,20 @@ impl Mime {
         } else if let Some(name) = head.file_name {
             sink.files.open(&name, sink.counters);
             self.state = State::File { decoder: head.decoder, held_end: 0 };
+            self.email.iter_mut().for_each(|email| email.add_attachment(&name));
+        } else if self.email.is_some() && !head.is_opaque {
+            self.state = State::Text(head.decoder);
         }
     }
 
     /// Passes on `text`, which is followed by a line end of `end` bytes.
     fn content(&mut self, text: &[u8], end: usize, sink: &mut Sink) {
+        if let (State::Text(decoder), Some(email)) = (&mut self.state, &mut self.email)
+            && decoder.decode(text, &mut |bytes| email.add_text(bytes))
+            && end > 0
+        {
+            email.end_word();
+        }
         let State::File { decoder, held_end } = &mut self.state else { return };
         let mut write = |bytes: &[u8]| sink.files.append(bytes, sink.config, sink.counters);
         if *held_end > 0 {
@@ -221,6 +268,7 @@ impl Mime {
             _ => 0,
         };
         let boundaries = self.boundaries.iter().map(|b| size_of::<Vec<u8>>() + b.capacity());
-        self.line.capacity() + head + boundaries.sum::<usize>()
+        let email = self.email().map_or(0, Email::heap_size);
+        self.line.capacity() + head + email + boundaries.sum::<usize>()
     }
 }

@@ -83,6 +83,10 @@ pub(crate) struct Opening<'a> {
     pub transport: Transport,
     /// That of the first bytes.
     pub direction: Direction,
+    /// The server's port is one of the protocol's own.
+    pub on_port: bool,
+    /// The protocol that handed over to this one.
+    pub previous: Option<Protocol>,
     /// What the flow that announced this one has left for it.
     pub note: &'a [u8],
 }

@@ -42,6 +42,8 @@ pub(crate) enum Fit {
     No,
     /// More of the stream may still show it.
     TooShort,
+    /// Other protocols begin like this too, so it counts only once the other direction has spoken.
+    Consistent,
     /// Plausible, given that it is on the protocol's port.
     ByPort,
     /// Distinctive on any port.
@@ -70,6 +72,14 @@ impl Sample<'_> {
         if self.on_port && is_plausible { Fit::ByPort } else { Fit::No }
     }
 
+    /// For bytes that name no protocol by themselves, in a flow that speaks `known`: the protocol
+    /// that they are consistent with, `known` if possible.
+    pub fn resemblance(&self, known: Protocol) -> Option<Protocol> {
+        let all = LIST.iter().map(|descriptor| Protocol::with_id(descriptor.id));
+        let mut candidates = [known].into_iter().chain(all);
+        candidates.find(|protocol| (protocol.descriptor().probe)(self) == Fit::Consistent)
+    }
+
     /// Also says whether the bytes belong to the opposite direction.
     pub fn recognise(mut self, config: &Config) -> (Recognition, bool) {
         // A datagram has less in it that is distinctive, so there the port counts for more.
@@ -81,7 +91,7 @@ impl Sample<'_> {
             self.on_port = ports.contains(&self.port);
             let known = Recognition::Known(Protocol::with_id(descriptor.id));
             match (descriptor.probe)(&self) {
-                Fit::No => {}
+                Fit::No | Fit::Consistent => {}
                 Fit::TooShort => is_short = self.bytes.len() < ENOUGH,
                 Fit::Backwards => return (known, true),
                 fit if fit == best => return (known, false),

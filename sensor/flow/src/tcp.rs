@@ -1,5 +1,6 @@
 //! Follows a TCP connection as its two hosts would, and keeps out what they would refuse.
 
+mod closing;
 mod handshake;
 mod reading;
 mod side;

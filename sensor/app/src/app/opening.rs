@@ -32,9 +32,8 @@ impl App {
             {
                 let known = Recognition::Known(announced.protocol);
                 self.sides.iter_mut().for_each(|side| side.recognition = known);
-                let opening =
-                    Opening { transport: self.transport, direction, note: &announced.note };
-                return self.start(announced.protocol, &opening, sample, context, outcome);
+                let first = (direction, &announced.note[..]);
+                return self.start(announced.protocol, first, sample, context, outcome);
             }
             let (recognition, reversed) = self.recognise(direction, sample, context);
             self.sides[direction.index()].recognition = recognition;
@@ -43,8 +42,7 @@ impl App {
                 if reversed {
                     self.reverse(context, outcome);
                 }
-                let opening = Opening { transport: self.transport, direction, note: &[] };
-                return self.start(protocol, &opening, sample, context, outcome);
+                return self.start(protocol, (direction, &[]), sample, context, outcome);
             }
         }
         let both_failed = Direction::BOTH.iter().all(|&direction| self.failed_in(direction));
@@ -74,7 +72,14 @@ impl App {
             held.extend_from_slice(&bytes[..bytes.len().min(ENOUGH)]);
         }
         let sample = if held.is_empty() { bytes } else { &held };
-        let recognition = self.sample(direction, sample, context).recognise(context.config).0;
+        let probed = self.sample(direction, sample, context);
+        let recognition = match probed.recognise(context.config).0 {
+            known @ Recognition::Known(_) => known,
+            otherwise => {
+                let resembled = self.protocol.and_then(|protocol| probed.resemblance(protocol));
+                resembled.map_or(otherwise, Recognition::Known)
+            }
+        };
         self.sides[direction.index()].recognition = recognition;
         match recognition {
             Recognition::Undecided => {
@@ -143,24 +148,33 @@ impl App {
     fn start(
         &mut self,
         protocol: Protocol,
-        opening: &Opening,
+        (direction, note): (Direction, &[u8]),
         bytes: &[u8],
         context: &mut Context,
         outcome: &mut Outcome,
     ) {
-        let (direction, other) = (opening.direction, opening.direction.reversed());
+        let other = direction.reversed();
+        let ports = context.config.ports(protocol.descriptor(), self.transport.has_datagrams());
+        let on_port = ports.is_some_and(|ports| ports.contains(&context.server.port()));
+        let (transport, previous) = (self.transport, self.original);
+        let opening = &Opening { transport, direction, on_port, previous, note };
         let earlier = self.take_unrecognised(other);
         self.protocol = Some(protocol);
         outcome.event = self.missing_successor(Some(protocol)).or(outcome.event);
         self.parser = (protocol.descriptor().parser)
             .map(|parser| (parser.open)(protocol, parser.version, opening, context));
         self.stopped = self.parser.is_none();
-        if self.failed_in(other) && !self.transport.has_datagrams() {
+        let resembled = self.sample(other, &earlier, context).resemblance(protocol);
+        if resembled.is_none() && self.failed_in(other) && !self.transport.has_datagrams() {
             outcome.event.get_or_insert(Event::OnlyOneDirection);
         }
         if !earlier.is_empty() {
             self.call(other, context, outcome, |parser, call| parser.feed(&earlier, call));
-            self.sides[other.index()].recognition = Recognition::Failed;
+            self.sides[other.index()].recognition =
+                resembled.map_or(Recognition::Failed, Recognition::Known);
+            if resembled.is_some_and(|resembled| resembled != protocol) {
+                outcome.event.get_or_insert(Event::ProtocolMismatch);
+            }
         }
         self.accept(direction, bytes, context, outcome);
         for side in Direction::BOTH {

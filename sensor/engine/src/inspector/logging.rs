@@ -244,4 +244,5 @@ fn protocols(session: &Session, json: &mut Json) {
 fn tcp(flow: &Flow<Session>, json: &mut Json) {
     // As in Suricata, only the flags of a connection that is followed count.
     json.tcp_flags(if flow.tcp.is_some() { flow.flags } else { [0; 2] });
+    json.put("state", flow.tcp.as_ref().map(weir_flow::Connection::state_name));
 }

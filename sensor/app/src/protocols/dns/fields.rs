@@ -20,8 +20,7 @@ pub(super) const FIELDS: &[Field] = &[
     Field::number("dns.opcode", |dns, _| Some(dns.message().header()?.opcode().into())),
     Field::named("dns.rcode", RESPONSE_CODES, |dns, _| {
         Some(dns.message().header()?.response_code().into())
-    })
-    .response(),
+    }),
     Field::test("dns.rrtype", record_type),
     Field::frame("dns.pdu", |dns, _| Some(dns.message().0)),
 ];

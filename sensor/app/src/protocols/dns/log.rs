@@ -2,7 +2,7 @@
 
 use std::net::IpAddr;
 
-use weir_eve::{Hex, Json};
+use weir_eve::{Binary, Hex, Json};
 use weir_wire::Direction;
 
 use super::message::{
@@ -17,17 +17,18 @@ use crate::transaction::At;
 const FLAGS: [(&str, u16); 6] =
     [("qr", 0x8000), ("aa", 0x400), ("tc", 0x200), ("rd", 0x100), ("ra", 0x80), ("z", 0x40)];
 
+/// Rules see DNS on any port, but as in Suricata only that on its own is logged.
 pub(super) fn record(dns: &Datagram, at: At, json: &mut Json) {
-    if let Some(mut writer) = Writer::of(dns) {
-        json.object("dns", |json| writer.members(at.id, json));
+    if let Some(mut writer) = Writer::of(dns).filter(|_| dns.on_port) {
+        json.object("dns", |json| writer.members(at.id, json.put("version", 3)));
     }
 }
 
-/// An alert also has version 2's `query` or `answer`.
+/// An alert has version 2's `query` or `answer`, and version 3's members beside them.
 pub(super) fn alert(dns: &Datagram, at: At, json: &mut Json) {
     if let Some(mut writer) = Writer::of(dns) {
         json.object("dns", |json| {
-            writer.members(at.id, json);
+            writer.members(at.id, json.put("version", 2));
             writer.version_2(at.id, json);
         });
     }
@@ -51,7 +52,7 @@ impl weir_eve::Scalar for Text<'_> {
     fn write(self, json: &mut Json) {
         match self {
             Self::Address(address) => address.write(json),
-            Self::Bytes(bytes) => (&*bytes).write(json),
+            Self::Bytes(bytes) => Binary(&bytes).write(json),
         }
     }
 }
@@ -74,7 +75,7 @@ impl<'a> Writer<'a> {
 
     fn members(&mut self, id: u64, json: &mut Json) {
         let is_request = self.header.direction() == Direction::ToServer;
-        json.put("version", 3).put("type", if is_request { "request" } else { "response" });
+        json.put("type", if is_request { "request" } else { "response" });
         json.put("tx_id", id);
         self.header(json);
         json.objects("queries", self.section(Section::Questions), |json, r| self.named(r, json));

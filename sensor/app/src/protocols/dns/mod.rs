@@ -102,18 +102,21 @@ struct Dns {
     ledger: Ledger<Datagram>,
     /// For TCP only.
     framers: Option<Box<[Framer; 2]>>,
+    on_port: bool,
 }
 
 impl Open for Dns {
     fn open(opening: &Opening, _: &mut Context) -> Self {
         let framers = (!opening.transport.has_datagrams()).then(Box::default);
-        Self { ledger: Ledger::default(), framers }
+        Self { ledger: Ledger::default(), framers, on_port: opening.on_port }
     }
 }
 
 impl Parser for Dns {
     fn feed(&mut self, mut input: &[u8], call: &mut Call) {
-        let Some(framers) = &mut self.framers else { return record(&mut self.ledger, input, call) };
+        let Some(framers) = &mut self.framers else {
+            return record(&mut self.ledger, input, self.on_port, call);
+        };
         let framer = &mut framers[call.direction.index()];
         framer.lost = framer.lost && !is_message(Reader::at(input, 2).0, call.direction);
         while !input.is_empty() && !framer.lost {
@@ -123,7 +126,7 @@ impl Parser for Dns {
             };
             if let Some(message) = framer.partial.frame(&mut input, length.into()) {
                 framer.length = None;
-                record(&mut self.ledger, &message, call);
+                record(&mut self.ledger, &message, self.on_port, call);
                 call.message_ended();
             }
         }
@@ -143,7 +146,7 @@ impl Parser for Dns {
     }
 }
 
-fn record(ledger: &mut Ledger<Datagram>, bytes: &[u8], call: &mut Call) {
+fn record(ledger: &mut Ledger<Datagram>, bytes: &[u8], on_port: bool, call: &mut Call) {
     let Some(header) = Header::parse(bytes) else { return };
     let mut events = Vec::new();
     let mut stored =
@@ -168,8 +171,11 @@ fn record(ledger: &mut Ledger<Datagram>, bytes: &[u8], call: &mut Call) {
         (header.flags & 0x40 != 0, Event::DnsZFlagSet),
         (header.opcode() >= 7, Event::DnsInvalidOpcode),
     ];
-    let entry =
-        ledger.message(call.direction, Datagram { stored, length: bytes.len() }, call.context);
+    let entry = ledger.message(
+        call.direction,
+        Datagram { stored, length: bytes.len(), on_port },
+        call.context,
+    );
     events.extend(oddities.into_iter().filter_map(|(odd, event)| odd.then_some(event)));
     events.into_iter().for_each(|event| entry.raise(event));
 }
@@ -179,6 +185,8 @@ struct Datagram {
     /// The message, then the queried names in dotted form, each behind its two-byte length.
     stored: Vec<u8>,
     length: usize,
+    /// It was sent to or from one of the ports of DNS.
+    on_port: bool,
 }
 
 impl Datagram {

@@ -1,21 +1,23 @@
-//! FTP's control channel, which announces the data channels.
+//! FTP's control channel, which announces the data channels. A transaction is a command with its
+//! replies.
+
+mod exchange;
 
 use std::net::{IpAddr, SocketAddr};
 
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{ToClient, ToServer};
 
-use super::ftp_data::Transfer;
+use self::exchange::{Exchange, Mode};
 use crate::cut::{Partial, chomp, parse, split_once};
 use crate::descriptor::Descriptor;
 use crate::event::events;
 use crate::expectation::Expectation;
-use crate::field::Field;
 use crate::ledger::Ledger;
+use crate::logger::Logger;
 use crate::parser::{Call, Parser, ParserType, ledger_accessors};
 use crate::recognise::{Fit, Sample};
-use crate::transaction::Content;
-use crate::{Context, Event, Limit, Protocol};
+use crate::{Context, Event, Limit, Protocol, Stage};
 
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 5,
@@ -23,7 +25,8 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     tcp_ports: Some(&[21]),
     probe,
     parser: ParserType::of::<Control>(1),
-    fields: &FIELDS,
+    fields: &exchange::FIELDS,
+    logger: Some(&Logger::new("ftp", exchange::log)),
     events: EVENTS,
     ..Descriptor::DEFAULT
 };
@@ -33,68 +36,75 @@ events! {
     FtpResponseCommandTooLong "ftp.response_command_too_long",
 }
 
-const FIELDS: &[Field<Line>] = &[Field::<Line>::flag("ftpbounce", |line, _| line.bounce)];
-
 fn probe(sample: &Sample) -> Fit {
     match sample.direction {
         // As in Suricata, this takes in POP3 and IRC when they open with the same commands.
         ToServer if sample.starts_with(&[b"USER ", b"PASS ", b"PORT ", b"FEAT"]) => Fit::ByContent,
         ToServer => sample.by_port(sample.starts_with(&[b"AUTH "])),
-        ToClient => Fit::by_content(sample.starts_with(&[b"220 ("])),
+        ToClient if sample.starts_with(&[b"220 ("]) => Fit::ByContent,
+        ToClient if sample.starts_with(&[b"220 ", b"220-"]) => Fit::Consistent,
+        ToClient => Fit::No,
     }
 }
 
 const MAX_LINE: usize = 4096;
 
-/// Where the next data channel will be opened to.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
-enum Listener {
-    Client(u16),
-    Server(u16),
-}
+/// Those of RFC 959 and its extensions. Other lines are left to the raw stream.
+const COMMANDS: &str = "ABOR ACCT ADAT ALLO APPE AUTH CCC CDUP CHMOD CLNT CWD DELE EPRT EPSV FEAT HELP \
+    HOST IDLE LANG LIST LPRT LPSV MAIL MDTM MFMT MKD MLFL MLSD MLST MODE MRCP MRSQ MSAM MSND MSOM \
+    NLST NOOP OPTS PASS PASV PBSZ PORT PROT PWD QUIT REIN REST RETR RMD RNFR RNTO SITE SIZE SMNT \
+    STAT STOR STOU STRU SYST TYPE UMASK USER XCUP XCWD XMKD XPWD XRMD";
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 struct Control {
-    ledger: Ledger<Line>,
+    ledger: Ledger<Exchange>,
     partials: [Partial; 2],
-    listener: Option<Listener>,
+    /// How and to which port the next data channel will be opened.
+    listener: Option<(Mode, u16)>,
     /// The last command was `AUTH`.
     asked_for_tls: bool,
+    /// The least id of a transaction that may still get a reply.
+    unanswered: u64,
+    /// The code of a reply of several lines, until its last.
+    continued: Option<[u8; 3]>,
 }
 
 impl Parser for Control {
     fn feed(&mut self, mut input: &[u8], call: &mut Call) {
-        while let Some(line) = self.partials[call.direction.index()].line(&mut input, MAX_LINE) {
-            let mut bounce = false;
-            match (call.direction, chomp(&line)) {
-                (ToServer, command) => bounce = self.command(command, call),
-                (ToClient, [b'2', b'3', b'4', b' ', ..]) if self.asked_for_tls => {
-                    return call.switch(Some(Protocol::Tls), input);
-                }
-                (ToClient, [b'2', b'2', b'7', text @ ..]) => {
-                    self.listener =
-                        host_and_port(text).map(|address| Listener::Server(address.port()));
-                }
-                (ToClient, [b'2', b'2', b'9', text @ ..]) => {
-                    self.listener =
-                        text.split(|&b| b == b'|').nth(3).and_then(parse).map(Listener::Server);
-                }
-                _ => {}
-            }
-            if bounce {
-                self.ledger.message(call.direction, Line { bounce }, call.context);
-            } else if !line.ends_with(b"\n") {
+        let mut current = None;
+        while call.verdict.is_none()
+            && let Some(line) = self.partials[call.direction.index()].line(&mut input, MAX_LINE)
+        {
+            let is_cut = !line.ends_with(b"\n");
+            if is_cut {
                 call.count(Limit::MessageSize);
-                self.ledger.message(call.direction, Line { bounce }, call.context).raise(
-                    [Event::FtpRequestCommandTooLong, Event::FtpResponseCommandTooLong]
-                        [call.direction.index()],
-                );
             }
+            match call.direction {
+                ToServer => self.command(chomp(&line), is_cut, call),
+                ToClient => current = self.reply(current, chomp(&line), is_cut, call),
+            }
+            if call.direction == ToClient && self.asked_for_tls && line.starts_with(b"234 ") {
+                call.switch(Some(Protocol::Tls), input);
+            }
+        }
+        // As in Suricata, a reply does not wait for the rest of its lines.
+        if let Some(id) = current {
+            self.answered(id);
         }
     }
 
     fn gap(&mut self, _: u64, call: &mut Call) {
         self.partials[call.direction.index()].take();
+        if call.direction == ToClient {
+            // Their replies may have been lost, and must not be taken from later commands.
+            while let Some(entry) = self.ledger.at_or_after(self.unanswered)
+                && let Some(next) = entry.id.checked_add(1)
+            {
+                entry.end(ToClient);
+                self.unanswered = next;
+            }
+            self.continued = None;
+        }
     }
 
     ledger_accessors!();
@@ -105,46 +115,107 @@ impl Parser for Control {
 }
 
 impl Control {
-    /// Returns whether the command asks the server to connect to a third party.
-    fn command(&mut self, line: &[u8], call: &mut Call) -> bool {
+    fn command(&mut self, line: &[u8], is_cut: bool, call: &mut Call) {
         let (verb, argument) = split_once(line, b' ').unwrap_or((line, b""));
-        let verb =
-            <[u8; 4]>::try_from(verb).unwrap_or_default().map(|byte| byte.to_ascii_uppercase());
-        self.asked_for_tls = &verb == b"AUTH";
-        match &verb {
-            b"PORT" | b"EPRT" => {
-                let address = if &verb == b"PORT" {
-                    host_and_port(argument)
-                } else {
-                    extended_address(argument)
-                };
-                self.listener = address.map(|address| Listener::Client(address.port()));
-                return &verb == b"PORT"
-                    && address.is_some_and(|to| to.ip() != call.context.client.ip());
+        let verb = COMMANDS.split(' ').find(|known| known.as_bytes().eq_ignore_ascii_case(verb));
+        self.asked_for_tls = verb == Some("AUTH");
+        if verb.is_none() && !is_cut {
+            return;
+        }
+        let mut exchange = Exchange::command(verb.unwrap_or_default(), argument, is_cut);
+        match verb.unwrap_or_default() {
+            verb @ ("PORT" | "EPRT") => {
+                let read = if verb == "PORT" { host_and_port } else { extended_address };
+                let address = read(argument);
+                self.listener = address.map(|address| (Mode::Active, address.port()));
+                (exchange.mode, exchange.port) = self.listener.unzip();
+                exchange.bounces =
+                    verb == "PORT" && address.is_some_and(|to| to.ip() != call.context.client.ip());
             }
-            b"RETR" => self.announce(Transfer::Retr, argument, call.context),
-            b"STOR" | b"APPE" => self.announce(Transfer::Stor, argument, call.context),
+            "PASV" | "EPSV" => exchange.mode = Some(Mode::Passive),
+            verb @ ("RETR" | "STOR" | "APPE" | "STOU" | "LIST" | "NLST" | "MLSD") => {
+                self.announce([verb.as_bytes(), b" ", argument].concat(), call.context);
+            }
             _ => {}
         }
-        false
+        let entry = self.ledger.open(exchange, call.context);
+        entry.advance(ToServer, Stage::Done);
+        if is_cut {
+            entry.raise(Event::FtpRequestCommandTooLong);
+        }
+    }
+
+    /// Adds a line to the transaction `current`, or else to the one that it answers. Returns that
+    /// transaction if the line leaves its reply unfinished.
+    fn reply(
+        &mut self,
+        current: Option<u64>,
+        line: &[u8],
+        is_cut: bool,
+        call: &mut Call,
+    ) -> Option<u64> {
+        let code = line.first_chunk::<3>().filter(|code| code.iter().all(u8::is_ascii_digit));
+        let (code, goes_on) = (code.copied(), line.get(3) == Some(&b'-'));
+        let is_first = self.continued.is_none();
+        let is_last = code.is_some() && !goes_on && (is_first || self.continued == code);
+        self.continued = if is_last { None } else { self.continued.or(code) };
+
+        let oldest = self.ledger.at_or_after(self.unanswered).map(|entry| entry.id);
+        let id = current.or(oldest.filter(|_| is_first));
+        let entry = self.ledger.get_or_open(id, call.context, |entry| entry.end(ToServer));
+        if !entry.content.add_reply(line, is_cut) {
+            call.count(Limit::MessageSize);
+        }
+        entry.advance(ToClient, Stage::Start);
+        if is_cut {
+            entry.raise(Event::FtpResponseCommandTooLong);
+        }
+        let port = match line {
+            [b'2', b'2', b'7', text @ ..] => Some(host_and_port(text).map(|to| to.port())),
+            [b'2', b'2', b'9', text @ ..] => {
+                Some(text.split(|&b| b == b'|').nth(3).and_then(parse))
+            }
+            _ => None,
+        };
+        if let Some(port) = port {
+            self.listener = port.map(|port| (Mode::Passive, port));
+            (entry.content.mode, entry.content.port) = (Some(Mode::Passive), port);
+        }
+        let id = entry.id;
+        match code {
+            _ if !is_last => return Some(id),
+            // Another reply follows a preliminary one.
+            Some([b'1', ..]) => {}
+            _ => self.answered(id),
+        }
+        None
+    }
+
+    fn answered(&mut self, id: u64) {
+        if let Some(entry) = self.ledger.get(id) {
+            entry.content.is_answered = true;
+            entry.end(ToClient);
+        }
+        // The rest of a long reply is a transaction of its own, which may lie behind others.
+        while let Some(entry) = self.ledger.at_or_after(self.unanswered)
+            && entry.stage(ToClient) == Some(Stage::Done)
+            && let Some(next) = entry.id.checked_add(1)
+        {
+            self.unanswered = next;
+        }
     }
 
     /// The announced host is ignored: behind NAT it is not the one on the wire.
-    fn announce(&mut self, transfer: Transfer, file_name: &[u8], context: &mut Context) {
+    fn announce(&mut self, command: Vec<u8>, context: &mut Context) {
         let (client, server) = (context.client.ip(), context.server.ip());
         let (from, to) = match self.listener.take() {
-            Some(Listener::Client(port)) => (server, SocketAddr::new(client, port)),
-            Some(Listener::Server(port)) => (client, SocketAddr::new(server, port)),
+            Some((Mode::Active, port)) => (server, SocketAddr::new(client, port)),
+            Some((Mode::Passive, port)) => (client, SocketAddr::new(server, port)),
             None => return,
         };
-        let expectation = Expectation {
-            from,
-            to,
-            announced: context.time,
-            is_udp: false,
-            protocol: Protocol::FtpData,
-            note: transfer.note(file_name),
-        };
+        let (announced, protocol) = (context.time, Protocol::FtpData);
+        let expectation =
+            Expectation { from, to, announced, is_udp: false, protocol, note: command };
         if !context.expectations.announce(expectation) {
             context.counters.count(Limit::Expectations);
         }
@@ -168,16 +239,4 @@ fn extended_address(text: &[u8]) -> Option<SocketAddr> {
     let delimiter = *text.first()?;
     let mut fields = text.split(|&byte| byte == delimiter).skip(2);
     Some(SocketAddr::new(parse(fields.next()?)?, parse(fields.next()?)?))
-}
-
-/// A line that a keyword could match. Ordinary ones are left to the raw stream.
-#[derive(Debug, Deserialize, Serialize)]
-struct Line {
-    bounce: bool,
-}
-
-impl Content for Line {
-    fn heap_size(&self) -> usize {
-        0
-    }
 }

@@ -1,4 +1,4 @@
-//! An FTP data channel, which carries one file.
+//! An FTP data channel, which carries one file or one listing.
 
 use serde::{Deserialize, Serialize};
 use weir_eve::Json;
@@ -41,13 +41,6 @@ pub enum Transfer {
     Stor,
 }
 
-impl Transfer {
-    /// What the control channel leaves for the data channel: the command's line.
-    pub(super) fn note(self, file_name: &[u8]) -> Vec<u8> {
-        [if self == Self::Retr { b"RETR " } else { b"STOR " }, file_name].concat()
-    }
-}
-
 #[derive(Debug, Deserialize, Serialize)]
 struct Data {
     ledger: Ledger<Download>,
@@ -67,7 +60,10 @@ impl Open for Data {
     fn open(opening: &Opening, context: &mut Context) -> Self {
         let (command, name) = split_once(opening.note, b' ').unwrap_or((opening.note, b""));
         let (mut ledger, mut files) = (Ledger::default(), Files::default());
-        files.open(name, context.counters);
+        // The others list a directory.
+        if matches!(command, b"RETR" | b"STOR" | b"APPE" | b"STOU") {
+            files.open(name, context.counters);
+        }
         let (command, name, direction) = (command.to_vec(), name.to_vec(), opening.direction);
         let entry = ledger.open(Download { command, name, files, direction }, context);
         Direction::BOTH.into_iter().for_each(|direction| entry.advance(direction, Stage::Line));
@@ -126,7 +122,7 @@ impl Download {
     pub fn transfer(&self, direction: Direction) -> Option<Transfer> {
         match (&self.command[..], direction) {
             (b"RETR", ToClient) => Some(Transfer::Retr),
-            (b"STOR" | b"APPE", ToServer) => Some(Transfer::Stor),
+            (b"STOR" | b"APPE" | b"STOU", ToServer) => Some(Transfer::Stor),
             _ => None,
         }
     }

@@ -22,7 +22,9 @@ pub(super) fn write(http: &Exchange, at: At, json: &mut Json) {
         }
         json.put("http_refer", request.field(b"referer"));
         json.put("http_method", request.word(0)).put("protocol", request.word(2));
-        json.put("status", http.status()).put("redirect", response.field(b"location"));
+        json.put("status", http.status());
+        json.put("status_string", response.word(1).filter(|_| http.status().is_none()));
+        json.put("redirect", response.field(b"location"));
         json.put("length", http.response.sent_length);
     });
 }

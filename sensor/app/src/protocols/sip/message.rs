@@ -58,6 +58,13 @@ pub(super) fn is_message(bytes: &[u8]) -> bool {
     line.starts_with(b"SIP/") || word(line, 2).is_some_and(|version| version.starts_with(b"SIP/"))
 }
 
+/// Whether the first few bytes can only be SIP.
+pub(super) fn is_distinctive(bytes: &[u8]) -> bool {
+    let method = bytes.iter().take(10).take_while(|byte| byte.is_ascii_uppercase()).count();
+    let is_request = |scheme: &[u8]| method >= 3 && bytes[method..].starts_with(scheme);
+    bytes.starts_with(b"SIP/2.0 ") || is_request(b" sip:") || is_request(b" sips:")
+}
+
 pub(super) fn content_length(message: &[u8]) -> u64 {
     values(message, CONTENT_LENGTH).next().and_then(parse).unwrap_or(0)
 }
@@ -121,5 +128,6 @@ pub(super) fn log(sip: &Message, _: At, json: &mut Json) {
             json.put("version", sip.version()).put("code", word(line, 1));
             json.put("reason", word(line, 2)).put("response_line", line);
         }
+        json.object("sdp", |json| super::sdp::log(header_and_body(&sip.0).1, json));
     });
 }

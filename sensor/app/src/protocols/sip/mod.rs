@@ -1,6 +1,7 @@
 //! SIP over UDP and TCP. Each message is a transaction.
 
 mod message;
+mod sdp;
 
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +32,7 @@ const MAX_MESSAGE: usize = 64 << 10;
 
 fn probe(sample: &Sample) -> Fit {
     match sample.by_port(is_message(sample.bytes)) {
+        Fit::No if message::is_distinctive(sample.bytes) => Fit::ByContent,
         Fit::No if sample.on_port && !sample.bytes.contains(&b'\n') => Fit::TooShort,
         fit => fit,
     }

@@ -1,12 +1,14 @@
 //! SMTP: a transaction per mail, with its attachments as files.
 
+mod mail;
+
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use weir_eve::Json;
 use weir_wire::Direction::{self, ToClient, ToServer};
 
-use crate::cut::{Partial, chomp, non_empty, parse, starts_nocase, take};
+use self::mail::Mail;
+use crate::cut::{Partial, chomp, parse, starts_nocase, take};
 use crate::descriptor::Descriptor;
 use crate::event::events;
 use crate::ledger::{Entry, Ledger};
@@ -14,8 +16,6 @@ use crate::logger::Logger;
 use crate::mime::{Mime, Sink};
 use crate::parser::{Call, Parser, ParserType, ledger_accessors};
 use crate::recognise::{Fit, Sample};
-use crate::transaction::{At, Content};
-use crate::window::Files;
 use crate::{Event, Limit, Protocol, Stage};
 
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
@@ -24,9 +24,10 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     tcp_ports: Some(&[]),
     probe,
     parser: ParserType::of::<Smtp>(1),
+    fields: &mail::FIELDS,
     has_files: true,
     events: EVENTS,
-    logger: Some(&Logger::new("smtp", log).events_in_capitals()),
+    logger: Some(&Logger::new("smtp", mail::log).events_in_capitals()),
     ..Descriptor::DEFAULT
 };
 
@@ -40,6 +41,9 @@ events! {
 
 fn probe(sample: &Sample) -> Fit {
     const FTP_PORT: u16 = 21;
+    if !sample.is_request() && sample.starts_with(&[b"220 ", b"220-"]) {
+        return Fit::Consistent;
+    }
     let leaves = sample.starts_with(&[b"QUIT"]) && sample.port != FTP_PORT;
     Fit::by_content(sample.is_request() && (sample.starts_with(&[b"EHLO", b"HELO"]) || leaves))
 }
@@ -227,10 +231,19 @@ impl Smtp {
     }
 
     fn content(&mut self, bytes: &[u8], call: &mut Call) {
-        let Mail { mime, files, .. } = &mut self.mail(call).content;
+        let entry = self.mail(call);
+        let Mail { mime, files, .. } = &mut entry.content;
         let sink =
             &mut Sink { files, config: &call.context.config.file, counters: call.context.counters };
-        mime.get_or_insert_with(|| Box::new(Mime::mail())).feed(bytes, sink);
+        let mime = mime.get_or_insert_with(|| Box::new(Mime::mail()));
+        mime.feed(bytes, sink);
+        // The envelope is complete once the message begins.
+        let stage = if mime.email().is_some_and(|email| email.has_header) {
+            Stage::Head
+        } else {
+            Stage::Line
+        };
+        entry.advance(ToServer, stage);
     }
 
     fn end_mail(&mut self, whole: bool, call: &mut Call) {
@@ -239,40 +252,9 @@ impl Smtp {
         if let Some(mut mime) = entry.content.mime.take() {
             let (files, config) = (&mut entry.content.files, &call.context.config.file);
             mime.finish(whole, &mut Sink { files, config, counters: call.context.counters });
+            entry.content.ended = mime.into_email().map(|email| (email, whole));
         }
         Direction::BOTH.into_iter().for_each(|direction| entry.end(direction));
         call.message_ended();
     }
-}
-
-#[derive(Debug, Default, Deserialize, Serialize)]
-struct Mail {
-    helo: Vec<u8>,
-    sender: Vec<u8>,
-    recipients: Vec<Vec<u8>>,
-    mime: Option<Box<Mime>>,
-    files: Files,
-}
-
-impl Content for Mail {
-    fn files(&self, direction: Direction) -> Option<&Files> {
-        (direction == ToServer).then_some(&self.files)
-    }
-
-    fn files_mut(&mut self, direction: Direction) -> Option<&mut Files> {
-        (direction == ToServer).then_some(&mut self.files)
-    }
-
-    fn heap_size(&self) -> usize {
-        let recipients: usize = self.recipients.iter().map(|r| size_of_val(r) + r.capacity()).sum();
-        let mime = self.mime.as_ref().map_or(0, |mime| size_of::<Mime>() + mime.heap_size());
-        self.helo.capacity() + self.sender.capacity() + recipients + mime + self.files.heap_size()
-    }
-}
-
-fn log(mail: &Mail, _: At, json: &mut Json) {
-    json.object("smtp", |json| {
-        json.put("helo", non_empty(&mail.helo)).put("mail_from", non_empty(&mail.sender));
-        json.list("rcpt_to", &mail.recipients);
-    });
 }

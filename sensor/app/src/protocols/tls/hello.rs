@@ -47,7 +47,7 @@ impl<'a> Hello<'a> {
         let (session, ciphers, _compression) = match (direction, legacy_version) {
             (Direction::ToServer, _) => (reader.vector(1)?, reader.vector(2)?, reader.vector(1)?),
             // The early drafts of TLS 1.3.
-            (_, 0x7f00..=0x7f15 | 0xfb00..=0xfb15) => (&[][..], reader.bytes(2)?, &[][..]),
+            (_, 0x0304 | 0x7f00..=0x7f15 | 0xfb00..=0xfb15) => (&[][..], reader.bytes(2)?, &[][..]),
             _ => (reader.vector(1)?, reader.bytes(2)?, reader.bytes(1)?),
         };
         // A wrong total length does not hide the extensions that are there.

@@ -19,9 +19,9 @@ use crate::descriptor::Descriptor;
 use crate::event::events;
 use crate::ledger::{Entry, Ledger};
 use crate::logger::Logger;
-use crate::parser::{Call, Parser, ParserType, Verdict, ledger_accessors};
+use crate::parser::{Call, Open, Opening, Parser, ParserType, Verdict, ledger_accessors};
 use crate::recognise::{Fit, Sample};
-use crate::{Event, Limit, Stage};
+use crate::{Context, Event, Limit, Protocol, Stage};
 
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 3,
@@ -102,15 +102,24 @@ struct Side {
     heartbeat: Option<u16>,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Debug, Deserialize, Serialize)]
 struct Tls {
     ledger: Ledger<Session>,
     sides: [Side; 2],
+    previous: Option<Protocol>,
+}
+
+impl Open for Tls {
+    fn open(opening: &Opening, _: &mut Context) -> Self {
+        Self { ledger: Ledger::default(), sides: Default::default(), previous: opening.previous }
+    }
 }
 
 impl Parser for Tls {
     fn feed(&mut self, mut input: &[u8], call: &mut Call) {
-        let entry = self.ledger.get_or_open(Some(0), call.context, |_| {});
+        let entry = self.ledger.get_or_open(Some(0), call.context, |entry| {
+            entry.content.previous = self.previous;
+        });
         for direction in Direction::BOTH {
             entry.advance(direction, Stage::Start);
             entry.revisit(direction);

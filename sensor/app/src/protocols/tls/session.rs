@@ -10,9 +10,10 @@ use super::{TLS_1_3, fingerprint};
 use crate::cut::{Reader, Span, non_empty};
 use crate::text::{LOWER_HEX, UPPER_HEX, push_hex, push_md5};
 use crate::transaction::{At, Content};
-use crate::{Event, Scratch};
+use crate::{Event, Protocol, Scratch};
 
 const MAX_CERTIFICATES: usize = 64;
+const EARLY_DRAFT: u16 = 0x7f01;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TlsFacts {
@@ -71,6 +72,8 @@ pub(super) struct Peer {
 pub(crate) struct Session {
     pub(super) peers: [Peer; 2],
     pub state: TlsState,
+    /// What the flow spoke before STARTTLS or CONNECT.
+    pub previous: Option<Protocol>,
     /// In the client's hello.
     server_name: Span,
 }
@@ -129,7 +132,11 @@ impl Session {
         let Some(hello) = Hello::parse(&body, direction).filter(|_| peer.hello.is_empty()) else {
             return;
         };
-        peer.version = hello.versions().next().unwrap_or(hello.legacy_version);
+        peer.version = hello.versions().next().unwrap_or(match hello.legacy_version {
+            // Only the earliest drafts put it there.
+            TLS_1_3 => EARLY_DRAFT,
+            version => version,
+        });
         if direction == ToServer {
             self.server_name =
                 hello.server_name(events).map_or(Span::default(), |name| Span::within(&body, name));
