@@ -27,7 +27,11 @@ WEIR_OUTPUTS = ["--set=outputs.host=tap1", "--set=outputs.eve.payload=true", "--
 ONLY_SURICATA = re.compile(
     r"metadata\.|files|email\.|tls\.session_resumed|tx_guessed|app_proto_|tcp\.(state|t[sc]_)|response_icmp"
 )
-ONLY_WEIR = re.compile(r"tls\.ja|ssh\.\w+\.hassh")
+# What Suricata 7 leaves out by default, or only Suricata 8 has.
+ONLY_WEIR = re.compile(
+    r"tls\.(ja|subjectaltname|\w+_alpns|from_proto)|ssh\.\w+\.hassh|ip_v|alert\.xff|http\.status_string|ftp\.|sip\.sdp"
+    r"|dns\.(?!version|query|answer\.)"
+)
 
 # Real traffic is malformed, cut short and repeated, and there the two parse or time things differently.
 # This share of a field's values may differ; all other fields must be equal.

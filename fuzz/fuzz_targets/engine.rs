@@ -30,6 +30,7 @@ fuzz_target!(|data: &[u8]| {
     let memory_limit = (header[8] & 1 != 0).then_some(20_000);
     let mut settings =
         Settings { memory_limit, attempts: true, summaries: true, ..Settings::default() };
+    settings.logs = weir_eve::Selection::all();
     (settings.flow.midstream, settings.flow.checksums) = (header[8] & 2 != 0, false);
     let mut engine =
         Engine::new(&settings, Rules { detector: DETECTOR.clone(), tag: 0, primary: true });
@@ -48,4 +49,6 @@ fuzz_target!(|data: &[u8]| {
     }
     engine.finish(time, &mut hits);
     assert_eq!(engine.report().open_flows, 0);
+    let records = str::from_utf8(engine.records().text()).expect("records are UTF-8");
+    assert!(!records.lines().any(|line| line.contains(char::is_control)));
 });

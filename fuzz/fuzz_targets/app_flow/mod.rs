@@ -54,6 +54,11 @@ fn read(transaction: &Transaction) {
             black_box(transaction.buffer(buffer, index));
         }
     }
+    for field in weir_app::FieldId::all() {
+        transaction.any_value(field, |value| black_box(value.bytes).is_empty());
+    }
+    weir_eve::Json::write(&mut Vec::new(), |json| transaction.write_record(json));
+    black_box(transaction.forwarded_for());
     black_box((transaction.facts(), transaction.eve()));
     black_box(transaction.uri_part(Buffer::HttpUri, UriPart::Path));
 }

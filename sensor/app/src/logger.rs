@@ -1,9 +1,11 @@
 //! How a protocol's transactions appear in EVE.
 
+use std::net::IpAddr;
+
 use weir_eve::Json;
 
 use crate::field::Downcast;
-use crate::transaction::{At, Content};
+use crate::transaction::{At, Content, Transaction};
 
 type Write<T> = fn(&T, At, &mut Json);
 
@@ -12,6 +14,7 @@ pub(crate) struct Logger<T> {
     event_type: &'static str,
     record: Write<T>,
     alert: Write<T>,
+    forwarded_for: fn(&T) -> Option<IpAddr>,
     is_from_sender: bool,
     capitalises_events: bool,
 }
@@ -20,12 +23,25 @@ impl<T> Logger<T> {
     /// `record` writes the members that follow a record's header, such as `"http":{..}`. It runs
     /// once, when the transaction is finished. If it writes nothing, there is no record.
     pub const fn new(event_type: &'static str, record: Write<T>) -> Self {
-        Self { event_type, record, alert: record, is_from_sender: false, capitalises_events: false }
+        Self {
+            event_type,
+            record,
+            alert: record,
+            forwarded_for: |_| None,
+            is_from_sender: false,
+            capitalises_events: false,
+        }
     }
 
     /// What an alert gains, if that is not the same.
     pub const fn in_alerts(mut self, alert: Write<T>) -> Self {
         self.alert = alert;
+        self
+    }
+
+    /// For an alert's `xff`: on whose behalf a proxy has sent the request.
+    pub const fn forwarded_for(mut self, read: fn(&T) -> Option<IpAddr>) -> Self {
+        self.forwarded_for = read;
         self
     }
 
@@ -42,11 +58,19 @@ impl<T> Logger<T> {
     }
 }
 
+impl Transaction<'_> {
+    /// On whose behalf a proxy has sent it.
+    pub fn forwarded_for(&self) -> Option<IpAddr> {
+        self.protocol.descriptor().logger?.proxied_client(self.content)
+    }
+}
+
 /// A logger of any protocol.
 pub(crate) trait AnyLogger: Sync {
     fn event_type(&self) -> &'static str;
     fn is_from_sender(&self) -> bool;
     fn capitalises_events(&self) -> bool;
+    fn proxied_client(&self, content: &dyn Content) -> Option<IpAddr>;
     fn record(&self, content: &dyn Content, at: At, json: &mut Json);
     fn alert(&self, content: &dyn Content, at: At, json: &mut Json);
 }
@@ -62,6 +86,10 @@ impl<T: Content> AnyLogger for Logger<T> {
 
     fn capitalises_events(&self) -> bool {
         self.capitalises_events
+    }
+
+    fn proxied_client(&self, content: &dyn Content) -> Option<IpAddr> {
+        (self.forwarded_for)(T::of(content)?)
     }
 
     fn record(&self, content: &dyn Content, at: At, json: &mut Json) {

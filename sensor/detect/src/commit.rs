@@ -225,6 +225,7 @@ impl<'a> Commit<'a> {
                 self.fire(signature, true, || MatchedOn::Visit {
                     id: transaction.id,
                     members: transaction.describe(),
+                    forwarded_for: transaction.forwarded_for(),
                 });
                 Some(FINISHED)
             }

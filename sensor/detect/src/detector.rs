@@ -12,6 +12,7 @@ use weir_rules::{Action, AddressSet, Role, Rule, RuleId, RuleSet, RuleSetHash, S
 
 use crate::class::Classifier;
 use crate::commit::Commit;
+use crate::labels::Labels;
 use crate::marks::Name;
 use crate::packet_rules::PacketRules;
 use crate::parse::Parser;
@@ -39,6 +40,7 @@ pub struct Detector {
     /// The flowbits and flowints that its rules write.
     written: HashSet<Name>,
     home_net: AddressSet,
+    pub(crate) labels: Labels,
     hash: RuleSetHash,
     loaded: usize,
     is_whole: bool,
@@ -95,6 +97,7 @@ impl Detector {
             transaction_rules: TransactionRules::new(&signatures, &builder)?,
             signatures,
             written,
+            labels: Labels::of(rules),
             home_net: rules.home_net().clone(),
             hash: rules.hash(),
             loaded,
@@ -211,7 +214,7 @@ impl Detector {
         }
         commit.finish();
         for Match { on, .. } in matches {
-            if let MatchedOn::Visit { id, members } = on {
+            if let MatchedOn::Visit { id, members, .. } = on {
                 let eve = serde_json::from_str(members).unwrap_or_default();
                 *on = MatchedOn::Transaction { id: *id, eve };
             }

@@ -11,6 +11,7 @@ mod commit;
 mod config;
 mod detector;
 mod keyword;
+mod labels;
 mod marks;
 mod packet_rules;
 mod parse;

@@ -84,6 +84,7 @@ pub enum MatchedOn {
         id: u64,
         /// See [`weir_app::Transaction::describe`].
         members: String,
+        forwarded_for: Option<IpAddr>,
     },
     /// The same, from [`Detector::commit`](crate::Detector::commit).
     Transaction {

@@ -27,8 +27,8 @@ pub(crate) struct Session {
     skews: Option<Box<[Skew; 2]>>,
     /// The result of protocol detection that the rules were last shown.
     pub shown: [Detected; 2],
-    /// An ICMP error about the flow has gone this way.
-    pub errors: [bool; 2],
+    /// The packets and the bytes of ICMP errors about the flow, if there were any.
+    errors: Option<Box<[[u64; 2]; 2]>>,
     /// A rule has matched. It is noted only for `flow` records.
     pub alerted: bool,
     /// Sections that could not be read, until they are counted.
@@ -71,14 +71,14 @@ impl Attachment for Session {
             && self.vlans == Vlans::default()
             && self.tunnel.is_none()
             && self.skews.is_none()
-            && self.errors == [false; 2]
+            && self.errors.is_none()
             && !self.alerted
     }
 }
 
 impl Serialize for Session {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut sections = vec![Section::new(SEEN, &(self.shown, self.errors, self.alerted))];
+        let mut sections = vec![Section::new(SEEN, &(self.shown, &self.errors, self.alerted))];
         sections.extend(self.app.as_ref().map(|app| Section::new(APP, app)));
         if !self.marks.is_empty() {
             sections.push(Section::new(MARKS, &self.marks));
@@ -117,6 +117,24 @@ impl Session {
     pub fn drop_unreadable(&mut self) -> usize {
         let parsers = self.app.as_mut().map_or(0, App::drop_unreadable);
         parsers + usize::from(std::mem::take(&mut self.skipped))
+    }
+
+    #[inline]
+    pub fn had_error(&self, direction: Direction) -> bool {
+        self.errors.as_deref().is_some_and(|[packets, _]| packets[direction.index()] > 0)
+    }
+
+    pub fn count_error(&mut self, direction: Direction, length: u32) {
+        for (pair, amount) in self.errors.get_or_insert_default().iter_mut().zip([1, length]) {
+            pair[direction.index()] = pair[direction.index()].saturating_add(amount.into());
+        }
+    }
+
+    /// A flow's packets and bytes. As in Suricata, ICMP errors about it count too.
+    pub fn totals(flow: &Flow<Self>) -> [[u64; 2]; 2] {
+        let [packets, bytes] = flow.attached.errors.as_deref().copied().unwrap_or_default();
+        let sum = |own: [u64; 2], more: [u64; 2]| [0, 1].map(|at| own[at].saturating_add(more[at]));
+        [sum(flow.packets, packets), sum(flow.bytes, bytes)]
     }
 
     /// Adds what the rules of another shard know of the same flow.
@@ -191,7 +209,7 @@ impl Session {
 
     pub fn reverse(&mut self) {
         self.shown.reverse();
-        self.errors.reverse();
+        self.errors.iter_mut().flat_map(|both| both.iter_mut()).for_each(|pair| pair.reverse());
         self.class = None;
     }
 }

@@ -123,6 +123,15 @@ impl Rule {
         self.keywords().any(|keyword| keyword.name == "filestore")
     }
 
+    /// The kind and name of each flowbit `traffic/id/NAME` or `traffic/label/NAME` that it writes.
+    pub fn traffic_labels(&self) -> impl Iterator<Item = (&str, &str)> {
+        let written = self.state.flowbits.iter().filter(|bit| !bit.op.is_test());
+        let labels = written
+            .flat_map(|bit| &bit.names)
+            .filter_map(|name| name.strip_prefix("traffic/")?.split_once('/'));
+        labels.filter(|(kind, _)| matches!(*kind, "id" | "label"))
+    }
+
     /// From `priority`, else from the class; 1 is the most severe.
     pub fn priority(&self) -> u8 {
         self.priority

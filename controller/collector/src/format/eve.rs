@@ -115,7 +115,10 @@ fn origin_name(origin: Origin) -> &'static str {
 
 fn rule_match(json: &mut Json, format: &Format, hit: &Hit, rule: &Signature, found: &RuleMatch) {
     let ends = hit.endpoints.unwrap_or_default();
-    json.put("tx_id", found.tx_id).object("alert", |json| alert(json, rule, &ends));
+    json.put("tx_id", found.tx_id).object("alert", |json| {
+        alert(json, rule, &ends);
+        json.put("xff", found.forwarded_for.parse::<std::net::IpAddr>().ok());
+    });
     if let Some(tunnel) = &found.tunnel {
         let outer = tunnel.endpoints.unwrap_or_default();
         json.object("tunnel", |json| {

@@ -2,20 +2,22 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::parser::{Call, Parser, Running};
+use crate::ledger::Ledger;
+use crate::parser::{Call, Parser, Running, Verdict, ledger_accessors};
+use crate::transaction::Content;
 use crate::{Protocol, Section};
 
 /// Stands for a parser whose state this version cannot read.
 #[derive(Debug, Default, Deserialize, Serialize)]
 struct Unreadable {
     #[serde(skip)]
-    ledger: crate::ledger::Ledger<Nothing>,
+    ledger: Ledger<Nothing>,
 }
 
 #[derive(Debug)]
 struct Nothing;
 
-impl crate::transaction::Content for Nothing {
+impl Content for Nothing {
     fn heap_size(&self) -> usize {
         0
     }
@@ -23,12 +25,12 @@ impl crate::transaction::Content for Nothing {
 
 impl Parser for Unreadable {
     fn feed(&mut self, _: &[u8], call: &mut Call) {
-        call.verdict = Some(crate::parser::Verdict::Stop);
+        call.verdict = Some(Verdict::Stop);
     }
 
     fn gap(&mut self, _: u64, _: &mut Call) {}
 
-    crate::parser::ledger_accessors!();
+    ledger_accessors!();
 
     fn heap_size(&self) -> usize {
         0
@@ -61,5 +63,40 @@ impl<'de> Deserialize<'de> for Box<Running> {
             Some(parser) => (parser.restore)(protocol, &section).map_err(de::Error::custom),
             None => Ok(Running::new(protocol, UNREADABLE, Unreadable::default())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use weir_wire::Direction::ToServer;
+
+    use crate::{App, Context, Protocol, Transport};
+
+    #[test]
+    fn a_parser_of_an_unknown_protocol_or_version_costs_its_flow_only_the_parsing() {
+        let context = &mut Context {
+            config: &Default::default(),
+            expectations: &mut Default::default(),
+            counters: &mut Default::default(),
+            client: ([192, 0, 2, 1], 40_000).into(),
+            server: ([192, 0, 2, 2], 22).into(),
+            time: weir_wire::Time(0),
+        };
+        let later = Protocol::with_id(200);
+        for (protocol, newer, unreadable) in
+            [(Protocol::Ssh, 0, 0), (Protocol::Ssh, 1, 1), (later, 0, 1)]
+        {
+            let mut app = App::new(Transport::Tcp);
+            app.feed(ToServer, b"SSH-2.0-a", context);
+            let running = app.parser.as_mut().unwrap();
+            (running.protocol, app.protocol) = (protocol, Some(protocol));
+            running.version += newer;
+
+            let mut app: App = postcard::from_bytes(&postcard::to_stdvec(&app).unwrap()).unwrap();
+            assert_eq!((app.drop_unreadable(), app.protocol()), (unreadable, Some(protocol)));
+            app.feed(ToServer, b"\r\n", context);
+            assert_eq!([app.wants(ToServer), app.has_news(ToServer)], [unreadable == 0; 2]);
+        }
+        assert_eq!((later.name(), later.index()), ("unknown", Protocol::COUNT));
     }
 }

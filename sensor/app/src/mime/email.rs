@@ -7,7 +7,7 @@ use crate::cut::{split_once, starts_nocase};
 
 const KEPT_FIELDS: [&str; 8] =
     ["from", "to", "cc", "subject", "date", "message-id", "x-mailer", "received"];
-/// For each of the three lists.
+/// For each list.
 const MAX_LIST: usize = 32 << 10;
 const MAX_URLS: usize = 128;
 const MAX_URL: usize = 2 << 10;
@@ -26,7 +26,7 @@ impl List {
         has_room
     }
 
-    fn items(&self) -> impl Iterator<Item = &[u8]> {
+    fn items(&self) -> impl DoubleEndedIterator<Item = &[u8]> {
         self.0.split(|&byte| byte == b'\n').filter(|item| !item.is_empty())
     }
 }
@@ -39,8 +39,8 @@ pub(crate) struct Email {
     pub is_cut: bool,
     fields: List,
     attachments: List,
-    /// Without their scheme.
-    urls: List,
+    /// By scheme, and without it.
+    urls: [List; SCHEMES.len()],
     url_hashes: Vec<u64>,
     /// The start of the word that is being read.
     word: Vec<u8>,
@@ -63,8 +63,9 @@ impl Email {
         self.attachments.items()
     }
 
+    /// The last first, as in Suricata.
     pub fn urls(&self) -> impl Iterator<Item = &[u8]> {
-        self.urls.items()
+        self.urls.iter().flat_map(|list| list.items().rev())
     }
 
     /// `field` is unfolded.
@@ -109,20 +110,21 @@ impl Email {
                 let start = (colon + 3).checked_sub(scheme.len());
                 start.is_some_and(|start| starts_nocase(&word[start..], scheme))
             };
-            SCHEMES.into_iter().any(begins).then(|| &word[colon + 3..])
+            Some((SCHEMES.into_iter().position(begins)?, &word[colon + 3..]))
         });
-        if let Some(url) = url.filter(|url| !url.is_empty())
+        if let Some((scheme, url)) = url.filter(|(_, url)| !url.is_empty())
             && let hash = xxh3_64(url)
             && !self.url_hashes.contains(&hash)
         {
-            let is_kept = self.url_hashes.len() < MAX_URLS && self.urls.push(url);
+            let is_kept = self.url_hashes.len() < MAX_URLS && self.urls[scheme].push(url);
             self.url_hashes.extend(is_kept.then_some(hash));
             self.is_cut |= !is_kept;
         }
     }
 
     pub fn heap_size(&self) -> usize {
-        let lists = [&self.fields.0, &self.attachments.0, &self.urls.0, &self.word];
+        let lists =
+            [&self.fields.0, &self.attachments.0, &self.urls[0].0, &self.urls[1].0, &self.word];
         size_of::<Self>()
             + size_of_val(&self.url_hashes[..])
             + lists.into_iter().map(Vec::capacity).sum::<usize>()

@@ -101,7 +101,8 @@ impl Inspector {
             Direction::ToServer => self.rules.detector.classify(ends.src, ends.dst),
             Direction::ToClient => self.rules.detector.classify(ends.dst, ends.src),
         };
-        let had_error = std::mem::replace(&mut flow.attached.errors[side], true);
+        let had_error = flow.attached.had_error(direction);
+        flow.attached.count_error(direction, passage.length);
         let subject = Subject {
             packet: Some(packet),
             payload: packet.payload,
@@ -136,7 +137,7 @@ impl Inspector {
             payload,
             event,
             payload_in_stream: tracked.in_stream,
-            first_in_direction: flow.packets[side] == 1 && !flow.attached.errors[side],
+            first_in_direction: flow.packets[side] == 1 && !flow.attached.had_error(direction),
             established: tracked.established,
             reassembled: passage.origin == Origin::Defrag,
             ..subject_of(flow, direction, class, passage.placed.frame.time)

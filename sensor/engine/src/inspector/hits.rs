@@ -3,6 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use weir_detect::{Match, MatchedOn, Subject};
+use weir_eve::Json;
 use weir_flow::{Flow, State};
 use weir_proto::hit::Kind;
 use weir_proto::{
@@ -140,18 +141,25 @@ impl Inspector {
         let app = flow.and_then(|flow| flow.attached.app.as_ref());
         let mut current = None;
         match (found.on, app.zip(subject.direction)) {
-            (MatchedOn::Visit { id, members }, _) => current = Some((id, members)),
+            (MatchedOn::Visit { id, members, forwarded_for }, _) => {
+                current = Some((id, members, forwarded_for))
+            }
             (_, Some((app, direction))) if !inspected.unwrap_or(subject.payload).is_empty() => {
                 // A logger's panic must not cost the alert.
                 let describe = || {
-                    app.visit_current(direction, |only| current = Some((only.id, only.describe())))
+                    app.visit_current(direction, |only| {
+                        current = Some((only.id, only.describe(), only.forwarded_for()))
+                    })
                 };
                 catch_unwind(AssertUnwindSafe(describe)).ok();
             }
             _ => {}
         }
-        let (tx_id, transaction) =
-            current.map_or((None, String::new()), |(id, text)| (Some(id), text));
+        let (tx_id, mut transaction, forwarded_for) =
+            current.map_or_else(Default::default, |(id, text, client)| (Some(id), text, client));
+        if let Some(flow) = flow {
+            add_labels(&mut transaction, &self.rules.detector.traffic_labels(&flow.attached.marks));
+        }
         RuleMatch {
             gid: found.id.gid,
             sid: found.id.sid,
@@ -168,6 +176,7 @@ impl Inspector {
             }),
             payload: payload[..payload.len().min(MAX_PAYLOAD)].to_vec(),
             stream,
+            forwarded_for: forwarded_for.map_or_else(String::new, |client| client.to_string()),
         }
     }
 
@@ -222,13 +231,30 @@ fn about(flow: &Flow<Session>, stamp: Stamp, kind: Kind) -> Hit {
     stamp.hit(flow.id(), convert(ends), flow.attached.vlans, kind)
 }
 
+/// Adds `traffic` to a JSON object, which may be missing.
+fn add_labels(object: &mut String, labels: &[(&str, &str)]) {
+    if labels.is_empty() {
+        return;
+    }
+    let mut text = Vec::new();
+    Json::write(&mut text, |json| {
+        json.members_of(object, &|_| false).object("traffic", |json| {
+            for alike in labels.chunk_by(|one, other| one.0 == other.0) {
+                json.list(alike[0].0, alike.iter().map(|&(_, name)| name));
+            }
+        });
+    });
+    *object = String::from_utf8(text).unwrap_or_default();
+}
+
 fn counts(flow: &Flow<Session>) -> FlowCounts {
+    let [packets, bytes] = Session::totals(flow);
     FlowCounts {
         start: flow.attached.stamps(flow.start, flow.last).0.0,
-        packets_to_server: flow.packets[0],
-        packets_to_client: flow.packets[1],
-        bytes_to_server: flow.bytes[0],
-        bytes_to_client: flow.bytes[1],
+        packets_to_server: packets[0],
+        packets_to_client: packets[1],
+        bytes_to_server: bytes[0],
+        bytes_to_client: bytes[1],
     }
 }
 

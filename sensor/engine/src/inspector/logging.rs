@@ -198,13 +198,14 @@ impl Inspector {
             FlowEnd::Shutdown => "shutdown",
             FlowEnd::Forced => "forced",
         };
+        let [packets, bytes] = Session::totals(flow);
         let heading = Heading::of(flow, stamp);
         self.logs.write(FLOW, &heading, (Direction::ToServer, None), |json| {
             transport(flow, &heading.to_server, json);
             protocols(&flow.attached, json);
             json.object("flow", |json| {
-                json.put("pkts_toserver", flow.packets[0]).put("pkts_toclient", flow.packets[1]);
-                json.put("bytes_toserver", flow.bytes[0]).put("bytes_toclient", flow.bytes[1]);
+                json.put("pkts_toserver", packets[0]).put("pkts_toclient", packets[1]);
+                json.put("bytes_toserver", bytes[0]).put("bytes_toclient", bytes[1]);
                 json.put("start", Timestamp(start.0)).put("end", Timestamp(end.0));
                 json.put("age", flow.last.secs().saturating_sub(flow.start.secs()));
                 json.put("state", state).put("reason", reason).put("alerted", alerted);

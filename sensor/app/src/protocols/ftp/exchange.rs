@@ -31,7 +31,7 @@ fn reply_test(argument: &str) -> Result<Predicate<Exchange>> {
     let yes = ["yes", "on", "true", "1"].map(|word| (word, true));
     let no = ["no", "off", "false", "0"].map(|word| (word, false));
     let wanted = one_of(argument, "yes or no", &[yes, no].concat())?;
-    Ok(Box::new(move |ftp, _, _| ftp.is_answered == wanted))
+    Ok(Box::new(move |ftp, _, _| !ftp.command.is_empty() && ftp.is_answered == wanted))
 }
 
 /// Who opens the data channel: the server, or the client.
@@ -51,6 +51,7 @@ pub(super) struct Exchange {
     /// By direction: not all of it was kept.
     is_cut: [bool; 2],
     pub is_answered: bool,
+    pub follows_gap: bool,
     pub mode: Option<Mode>,
     /// Of the data channel that it sets up.
     pub port: Option<u16>,
@@ -100,7 +101,14 @@ impl Content for Exchange {
     }
 }
 
-pub(super) fn log(ftp: &Exchange, _: At, json: &mut Json) {
+/// As in Suricata, records end at a gap, since they could pair a command with another's reply.
+pub(super) fn log(ftp: &Exchange, at: At, json: &mut Json) {
+    if !ftp.follows_gap {
+        describe(ftp, at, json);
+    }
+}
+
+pub(super) fn describe(ftp: &Exchange, _: At, json: &mut Json) {
     json.object("ftp", |json| {
         json.put("command", non_empty(ftp.command.as_bytes()));
         if !ftp.argument.is_empty() {

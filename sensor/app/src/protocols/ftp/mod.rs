@@ -26,7 +26,7 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     probe,
     parser: ParserType::of::<Control>(1),
     fields: &exchange::FIELDS,
-    logger: Some(&Logger::new("ftp", exchange::log)),
+    logger: Some(&Logger::new("ftp", exchange::log).in_alerts(exchange::describe)),
     events: EVENTS,
     ..Descriptor::DEFAULT
 };
@@ -67,6 +67,8 @@ struct Control {
     unanswered: u64,
     /// The code of a reply of several lines, until its last.
     continued: Option<[u8; 3]>,
+    /// Bytes were lost, so it is no longer certain which command a reply answers.
+    had_gap: bool,
 }
 
 impl Parser for Control {
@@ -95,6 +97,9 @@ impl Parser for Control {
 
     fn gap(&mut self, _: u64, call: &mut Call) {
         self.partials[call.direction.index()].take();
+        if !std::mem::replace(&mut self.had_gap, true) {
+            call.count(Limit::ParserGaveUp);
+        }
         if call.direction == ToClient {
             // Their replies may have been lost, and must not be taken from later commands.
             while let Some(entry) = self.ledger.at_or_after(self.unanswered)
@@ -138,6 +143,7 @@ impl Control {
             }
             _ => {}
         }
+        exchange.follows_gap = self.had_gap;
         let entry = self.ledger.open(exchange, call.context);
         entry.advance(ToServer, Stage::Done);
         if is_cut {
@@ -162,7 +168,10 @@ impl Control {
 
         let oldest = self.ledger.at_or_after(self.unanswered).map(|entry| entry.id);
         let id = current.or(oldest.filter(|_| is_first));
-        let entry = self.ledger.get_or_open(id, call.context, |entry| entry.end(ToServer));
+        let entry = self.ledger.get_or_open(id, call.context, |entry| {
+            entry.content.follows_gap = self.had_gap;
+            entry.end(ToServer);
+        });
         if !entry.content.add_reply(line, is_cut) {
             call.count(Limit::MessageSize);
         }

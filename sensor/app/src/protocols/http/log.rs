@@ -1,5 +1,7 @@
 //! `http` in EVE.
 
+use std::net::{IpAddr, SocketAddr};
+
 use weir_eve::Json;
 
 use super::exchange::Exchange;
@@ -27,6 +29,14 @@ pub(super) fn write(http: &Exchange, at: At, json: &mut Json) {
         json.put("redirect", response.field(b"location"));
         json.put("length", http.response.sent_length);
     });
+}
+
+/// The last address in X-Forwarded-For: the client of the proxy that sent the request.
+pub(super) fn forwarded_for(http: &Exchange) -> Option<IpAddr> {
+    let all = http.request.head.field(b"x-forwarded-for")?;
+    let last = all.rsplit(|byte| matches!(byte, b',' | b' ')).next()?;
+    let bracketed = || parse(last.strip_prefix(b"[")?.strip_suffix(b"]")?);
+    parse(last).or_else(|| Some(parse::<SocketAddr>(last)?.ip())).or_else(bracketed)
 }
 
 /// Describes `bytes 0-99/1234`, in which either half may be `*`.

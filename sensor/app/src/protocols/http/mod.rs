@@ -37,7 +37,9 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     shorthands: fields::SHORTHANDS,
     has_files: true,
     events: EVENTS,
-    logger: Some(&Logger::new("http", log::write).events_in_capitals()),
+    logger: Some(
+        &Logger::new("http", log::write).events_in_capitals().forwarded_for(log::forwarded_for),
+    ),
     ..Descriptor::DEFAULT
 };
 
@@ -342,8 +344,10 @@ impl Http {
                 State::AwaitingTunnel(held) => held,
                 _ => Vec::new(),
             };
-            call.verdict =
-                Some(Verdict::Switch { successor: None, bytes: [early, input.to_vec()] });
+            // Spare line ends behind either head are not yet the tunnel's.
+            let is_spare = |bytes: &[u8]| bytes.iter().all(|byte| matches!(byte, b'\r' | b'\n'));
+            let bytes = [early, input.to_vec()].map(|b| if is_spare(&b) { Vec::new() } else { b });
+            call.verdict = Some(Verdict::Switch { successor: None, bytes });
         } else if let Some(upgrade) = exchange.upgrade() {
             if upgrade == b"h2c" {
                 call.switch(Some(Protocol::Http2), input);
