@@ -44,8 +44,8 @@ class Etcd:
         return {key["key"]: key["create_revision"] for key in keys if key.get("lease")}
 
     def outlast_a_lease(self, name):
-        """Returns once a lease of twice the nodes' length has run out."""
-        lease = wait_for(lambda: self.ask(name, "lease", "grant", "4"), "a lease")["ID"]
+        """Returns once a lease that is longer than the nodes' has run out."""
+        lease = wait_for(lambda: self.ask(name, "lease", "grant", "3"), "a lease")["ID"]
         wait_for(lambda: (self.ask(name, "lease", "timetolive", f"{lease:x}") or {}).get("ttl") == -1, "its end")
 
 

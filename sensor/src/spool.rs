@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -78,14 +78,15 @@ impl Folder {
 
     /// Containers that share a volume differ in their host's name, so the folder has one of its own.
     fn id(&self, place: &str) -> String {
-        let link = self.path.with_extension("id");
-        // A link is made whole or not at all, and takes no block of a full disk.
-        let read = || fs::read_link(&link).map(|id| id.to_string_lossy().into_owned());
+        let file = self.path.with_extension("id");
         let make = |_| {
             let id = format!("{:016x}", RandomState::new().hash_one(place));
-            std::os::unix::fs::symlink(id, &link).and_then(|()| read())
+            fs::create_dir_all(&self.path)?;
+            File::create_new(&file)?.write_all(id.as_bytes()).map(|()| id)
         };
-        read().or_else(make).unwrap_or_else(|_| place.to_owned())
+        let id = fs::read_to_string(&file).or_else(make);
+        // A full disk leaves the file empty.
+        id.ok().filter(|id| id.len() == 16).unwrap_or_else(|| place.to_owned())
     }
 }
 

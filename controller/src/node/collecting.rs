@@ -19,6 +19,8 @@ use crate::status::Delay;
 
 /// How often a log folder that another process holds is tried.
 const OPEN_PACE: Duration = Duration::from_millis(100);
+/// The same once a takeover has failed, since each attempt may copy the store.
+const TAKEOVER_PACE: Duration = Duration::from_secs(5);
 
 /// Whom the collector waits for.
 #[derive(Clone, Default)]
@@ -276,6 +278,9 @@ impl Desk {
                 self.align_sources();
             }
             Err(error) if error.is_contention() => {
+                if matches!(error, Error::Takeover(_)) {
+                    self.due = Instant::now() + TAKEOVER_PACE;
+                }
                 let obstacle = format!("elected, but waiting for the store: {error}");
                 if self.obstacle.as_ref() != Some(&obstacle) {
                     tracing::warn!("{obstacle}");

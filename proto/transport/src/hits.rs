@@ -113,8 +113,8 @@ impl HitsLine {
     }
 
     /// Lost if there is no controller or its queue is full.
-    pub fn send(&self, message: &ToController) {
-        self.hub.outbox.post(Order::ToController(message.encode_to_vec()));
+    pub fn send(&self, message: ToController) {
+        self.hub.outbox.post(Order::ToController(Box::new(message)));
     }
 }
 

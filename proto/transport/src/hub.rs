@@ -9,6 +9,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
+use weir_proto::{Message, ToController, ToSensor};
 
 use crate::Error;
 use crate::sockets::{Line, Listener, Sockets};
@@ -33,8 +34,9 @@ pub(crate) struct Address {
 pub(crate) enum Order {
     /// Drops the line to the old controller, with whatever it has not sent.
     UseController(Address),
-    ToController(Vec<u8>),
-    ToNode(Address, Vec<u8>),
+    /// These two are encoded here, to spare the thread that handles packets.
+    ToController(Box<ToController>),
+    ToNode(Address, ToSensor),
     Answer(Peer, Vec<u8>),
     Stop,
 }
@@ -152,10 +154,12 @@ impl<E> Switchboard<E> {
                 }
             }
             Order::ToController(message) => {
+                let message = message.encode_to_vec();
                 self.sockets.check_size(&message)?;
                 self.controller.iter().for_each(|line| offer(&line.socket, &[&message]));
             }
             Order::ToNode(address, message) => {
+                let message = message.encode_to_vec();
                 self.sockets.check_size(&message)?;
                 let line = match self.lines.remove(&address) {
                     Some((line, _)) => line,

@@ -68,13 +68,13 @@ impl Member {
 
     /// Lost if there is no controller or its queue is full.
     pub fn to_controller(&self, message: ToController) {
-        self.hub.outbox.post(Order::ToController(message.encode_to_vec()));
+        self.hub.outbox.post(Order::ToController(Box::new(message)));
     }
 
     /// Lost if that sensor's queue is full or its connection breaks.
     pub fn to_sensor(&self, sensor: &Sensor, message: ToSensor) {
         let address = Address { endpoint: sensor.handoff.clone(), key: sensor.public_key.clone() };
-        self.hub.outbox.post(Order::ToNode(address, message.encode_to_vec()));
+        self.hub.outbox.post(Order::ToNode(address, message));
     }
 
     /// A sensor's line for hits, once.

@@ -255,7 +255,7 @@ fn run(
             Err(TryRecvError::Empty) => {}
             Err(TryRecvError::Disconnected) => return courier,
         }
-        courier.poll(now, |message| line.send(&message));
+        courier.poll(now, |message| line.send(message));
         let latest = courier.progress();
         *progress.lock().unwrap_or_else(PoisonError::into_inner) = latest;
         let _ = news.ready_timeout(TICK);
