@@ -259,7 +259,7 @@ fn append(
         let Event { hit, signature, host, alerted } = event;
         let signature = signature.as_ref().map(|it| intern(connection, it, known)).transpose()?;
         let ends = hit.endpoints.unwrap_or_default();
-        let (time, src, dst) = (hit.time / 1000, octets(ends.src()), octets(ends.dst()));
+        let (time, src, dst) = (hit.stamp() / 1000, octets(ends.src()), octets(ends.dst()));
         encoded.clear();
         hit.encode(&mut encoded).expect("a Vec grows");
         insert.execute(params![
