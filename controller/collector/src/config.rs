@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
+use weir_logs::{KafkaConfig, RedisConfig};
 
 /// Where alerts go.
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -30,6 +31,10 @@ pub struct Outputs {
     pub postgres: Postgres,
     /// Alerts sent to a syslog server.
     pub syslog: Syslog,
+    /// Alerts sent to Redis, if its `url` is set.
+    pub redis: RedisConfig,
+    /// Alerts sent to Kafka, if its `brokers` are set.
+    pub kafka: KafkaConfig,
 }
 
 impl Default for Outputs {
@@ -44,6 +49,8 @@ impl Default for Outputs {
             fast: Fast::default(),
             postgres: Postgres::default(),
             syslog: Syslog::default(),
+            redis: RedisConfig::default(),
+            kafka: KafkaConfig::default(),
         }
     }
 }

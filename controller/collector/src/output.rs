@@ -1,5 +1,6 @@
 //! Outputs follow the store's log, each at its own pace, so that none can lose an alert.
 
+mod broker;
 mod file;
 mod postgres;
 mod postgres_url;
@@ -9,7 +10,9 @@ mod syslog;
 use std::time::Duration;
 
 use serde::Serialize;
+use weir_logs::{Kafka, Redis};
 
+use self::broker::Broker;
 use self::file::LogFile;
 pub use self::file::{SharedLog, committed_ends};
 use self::remote::Remote;
@@ -69,6 +72,14 @@ pub fn open(
     if let Some(url) = &config.syslog.url {
         let server = syslog::Server::new(url, &config.syslog, Format::new(config))?;
         outputs.push(Box::new(Remote::start("syslog", server, &config.dir, store)?));
+    }
+    if config.redis.url.is_some() {
+        let redis = Broker::new(Redis::new(&config.redis), Format::new(config), store.identity()?)?;
+        outputs.push(Box::new(Remote::start("redis", redis, &config.dir, store)?));
+    }
+    if !config.kafka.brokers.is_empty() {
+        let kafka = Broker::new(Kafka::new(&config.kafka), Format::new(config), store.identity()?)?;
+        outputs.push(Box::new(Remote::start("kafka", kafka, &config.dir, store)?));
     }
     Ok(outputs)
 }
