@@ -30,6 +30,7 @@ pub struct Config {
     pub flow: weir_flow::Config,
     pub app: weir_app::Config,
     pub engine: weir_engine::Config,
+    pub filestore: weir_files::store::Config,
     pub memory: Memory,
     /// How a sensor spreads buckets over its threads: `static`, `flow-concurrent`, `conservative` or
     /// `optimistic`.
@@ -70,6 +71,7 @@ impl Config {
             attempts: self.analysis.scans.enabled,
             summaries: self.analysis.flows,
             logs: self.logs.types.clone(),
+            filestore: None,
         }
     }
 }

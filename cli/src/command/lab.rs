@@ -111,6 +111,10 @@ impl Args {
         if sensor.threads.is_none() && sensor.cpus.is_empty() {
             settings.set_value("sensor.threads", (sensor.workers() / sensors).max(1))?;
         }
+        if settings.config.filestore.dir.is_none() {
+            // The sensors' own folders go when the lab ends.
+            settings.set_value("filestore.dir", settings.config.outputs.dir.join("filestore"))?;
+        }
         let Inspection { read, interface, .. } = &self.inspection;
         settings.set_value("balancer.input", json!({ "files": read, "interfaces": interface }))?;
         settings.set_value("balancer.static", json!({}))?;

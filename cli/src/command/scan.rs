@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use weir_files::store::{Store, WhenBehind};
 use weir_sensor::{Outcome, Pool, Scan};
 use weir_wire::capture::{Cause, Error, Source};
 
@@ -45,7 +46,9 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     let mut recorder = Recorder::start(&config, &rules, signals.clone())?;
     let mut logs =
         Logs::start(&config, &recorder.name, recorder.eve.clone(), live, signals.clone())?;
-    let mut scan = start(&config, source, &rules, live)?;
+    let when_behind = if live { WhenBehind::Lose } else { WhenBehind::Wait };
+    let store = config.filestore.start(&config.outputs.dir, when_behind)?;
+    let mut scan = start(&config, source, &rules, &store, live)?;
     tracing::info!("engine started");
 
     let (started, cpu) = (Instant::now(), weir_transport::cpu_time());
@@ -95,10 +98,17 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     Ok(())
 }
 
-fn start(config: &Config, source: Source, rules: &Loaded, live: bool) -> Result<Scan> {
+fn start(
+    config: &Config,
+    source: Source,
+    rules: &Loaded,
+    store: &Store,
+    live: bool,
+) -> Result<Scan> {
     // A live capture has a thread to itself, so that a slow packet does not overflow the kernel's buffer.
     let start = if live { Pool::threads } else { Pool::start };
-    let mut pool = start(&config.sensor, config.dispatch, &config.engines(), &rules.compiled)?;
+    let engines = weir_engine::Settings { filestore: Some(store.queue()), ..config.engines() };
+    let mut pool = start(&config.sensor, config.dispatch, &engines, &rules.compiled)?;
     if config.sensor.profile_rules {
         pool.measure(true);
     }

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use weir_files::store::WhenBehind;
 use weir_sensor::{Interpreter, Options, Service};
 
 use crate::config;
@@ -24,9 +25,11 @@ pub fn run(args: Args) -> Result<()> {
     config.sensor.threads = args.threads.or(config.sensor.threads);
     let state_dir =
         config.sensor.state_dir.clone().or_else(|| config::user_folder("STATE", ".local/state"));
+    let state_dir = state_dir.context("there is no home folder; set sensor.state_dir")?;
+    let store = config.filestore.start(&state_dir, WhenBehind::Lose)?;
     let service = Service {
-        state_dir: state_dir.context("there is no home folder; set sensor.state_dir")?,
-        engines: config.engines(),
+        state_dir,
+        engines: weir_engine::Settings { filestore: Some(store.queue()), ..config.engines() },
         detect: config.detection(),
         dispatch: config.dispatch,
         sensor: config.sensor,

@@ -17,6 +17,8 @@ pub struct Config {
     pub response_body: BodyConfig,
     /// Mail attachments, and files sent over FTP and SMB.
     pub file: BodyConfig,
+    /// What is found out about files beyond their inspection limits.
+    pub whole_files: weir_files::Config,
     /// The most that is kept of the start line and header fields of one HTTP message.
     pub max_head_size: ByteSize,
     /// The most transactions that one flow may have open; beyond it the oldest is dropped.
@@ -36,6 +38,7 @@ impl Default for Config {
                 ..BodyConfig::default()
             },
             file: BodyConfig { limit: ByteSize::mib(1), ..BodyConfig::default() },
+            whole_files: weir_files::Config::default(),
             max_head_size: ByteSize::kib(128),
             max_transactions: 512,
             protocols: BTreeMap::new(),

@@ -28,10 +28,12 @@ pub enum Limit {
     Expectations,
     /// A parser could not follow its stream, and gave the rest of it up.
     ParserGaveUp,
+    /// Pieces of a file were too many, or too far apart, to be joined.
+    FilePieces,
 }
 
 impl Limit {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::HeadSize,
         Self::MessageSize,
         Self::BodySize,
@@ -40,6 +42,7 @@ impl Limit {
         Self::Decompression,
         Self::Expectations,
         Self::ParserGaveUp,
+        Self::FilePieces,
     ];
 
     pub const fn name(self) -> &'static str {
@@ -52,6 +55,7 @@ impl Limit {
             Self::Decompression => "decompression",
             Self::Expectations => "expectations",
             Self::ParserGaveUp => "parser_gave_up",
+            Self::FilePieces => "file_pieces",
         }
     }
 }
@@ -59,14 +63,18 @@ impl Limit {
 /// How often each limit was reached. Limits act alike on every sensor, so they change no alert
 /// between a cluster and a single sensor.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Counters([u64; Limit::ALL.len()]);
+pub struct Counters {
+    limits: [u64; Limit::ALL.len()],
+    /// Bodies that a handoff has cut short. Unlike a limit, that does depend on the cluster.
+    pub decoders_not_moved: u64,
+}
 
 impl Counters {
     pub fn get(&self, limit: Limit) -> u64 {
-        self.0[limit as usize]
+        self.limits[limit as usize]
     }
 
     pub(crate) fn count(&mut self, limit: Limit) {
-        self.0[limit as usize] += 1;
+        self.limits[limit as usize] += 1;
     }
 }

@@ -157,6 +157,21 @@ impl<'a> Reader<'a> {
         self.array().map(u32::from_le_bytes)
     }
 
+    pub fn le64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    /// The next DER element's tag and contents.
+    pub fn der(&mut self) -> Option<(u8, &'a [u8])> {
+        let tag = self.u8()?;
+        let contents = match self.u8()? {
+            length @ ..=0x7f => self.bytes(length.into())?,
+            width @ 0x81..=0x84 => self.vector(usize::from(width & 7))?,
+            _ => return None,
+        };
+        Some((tag, contents))
+    }
+
     /// Bytes that follow their big-endian length, which is `width` bytes wide.
     pub fn vector(&mut self, width: usize) -> Option<&'a [u8]> {
         let length = self.bytes(width)?.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));

@@ -6,7 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use serde::{Deserialize, Serialize};
 use weir_wire::Time;
 
-use crate::Protocol;
+use crate::{Protocol, Ranges};
 
 const CAPACITY: usize = 256;
 const LIFETIME_NS: u64 = 30_000_000_000;
@@ -31,34 +31,39 @@ impl Expectation {
 
 /// One per bucket. Empty, it owns no heap.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub struct Expectations(VecDeque<Expectation>);
+pub struct Expectations {
+    flows: VecDeque<Expectation>,
+    /// Files whose further ranges may come over other flows.
+    pub ranges: Ranges,
+}
 
 impl Expectations {
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.flows.is_empty() && self.ranges.is_empty()
     }
 
     /// Frees what has timed out. Calling it or not changes no result.
     pub fn sweep(&mut self, now: Time) {
-        self.0.retain(|expectation| expectation.is_live(now));
-        if self.0.is_empty() {
-            self.0 = VecDeque::new();
+        self.ranges.sweep(now);
+        self.flows.retain(|expectation| expectation.is_live(now));
+        if self.flows.is_empty() {
+            self.flows = VecDeque::new();
         }
     }
 
     pub fn heap_size(&self) -> usize {
-        let notes: usize = self.0.iter().map(|expectation| expectation.note.capacity()).sum();
-        self.0.capacity() * size_of::<Expectation>() + notes
+        let notes: usize = self.flows.iter().map(|expectation| expectation.note.capacity()).sum();
+        self.flows.capacity() * size_of::<Expectation>() + notes + self.ranges.heap_size()
     }
 
     /// Returns false if the oldest one had to make room.
     pub(crate) fn announce(&mut self, expectation: Expectation) -> bool {
         self.sweep(expectation.announced);
-        let has_room = self.0.len() < CAPACITY;
+        let has_room = self.flows.len() < CAPACITY;
         if !has_room {
-            self.0.pop_front();
+            self.flows.pop_front();
         }
-        self.0.push_back(expectation);
+        self.flows.push_back(expectation);
         has_room
     }
 
@@ -70,7 +75,7 @@ impl Expectations {
         now: Time,
     ) -> Option<Expectation> {
         let is_meant = |e: &Expectation| (e.from, e.to, e.is_udp) == (from, to, is_udp);
-        let index = self.0.iter().position(|e| is_meant(e) && e.is_live(now))?;
-        self.0.remove(index)
+        let index = self.flows.iter().position(|e| is_meant(e) && e.is_live(now))?;
+        self.flows.remove(index)
     }
 }

@@ -39,6 +39,7 @@ pub use context::{Context, Counters, Limit};
 pub use event::Event;
 pub use expectation::Expectations;
 pub use field::{Shape, Spec};
+pub use file::{File, Ranges};
 pub use keyword::{Expansion, FieldId, FieldTest, Shorthand};
 pub use ledger::Stage;
 pub use protocol::Protocol;

@@ -8,17 +8,19 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::email::Email;
 use self::transfer::Decoder;
 use crate::cut::{chomp, contains_nocase, non_empty, split_once, starts_nocase, take_line};
-use crate::window::Files;
-use crate::{BodyConfig, Counters, Limit};
+use crate::file::Files;
+use crate::{BodyConfig, Config, Counters, Limit};
 
 const MAX_NESTING: usize = 32;
 const MAX_BOUNDARY: usize = 256;
+const MAX_SECTIONS: usize = 64;
 const MAX_FIELD: usize = 8 << 10;
 /// A longer line of content is no boundary, and is passed on in pieces.
 const MAX_HELD_LINE: usize = 1 << 10;
 
 pub(crate) struct Sink<'a> {
     pub files: &'a mut Files,
+    pub all: &'a Config,
     pub config: &'a BodyConfig,
     pub counters: &'a mut Counters,
 }
@@ -81,6 +83,16 @@ pub(crate) fn parameter<'a>(field: &'a [u8], name: &[u8]) -> Option<&'a [u8]> {
     })
 }
 
+/// Joins `filename*0`, `filename*1` and so on (RFC 2231).
+fn continued_file_name(field: &[u8]) -> Option<Vec<u8>> {
+    let section = |number| {
+        let named = |star| parameter(field, format!("filename*{number}{star}").as_bytes());
+        named("").or_else(|| named("*"))
+    };
+    let name: Vec<u8> = (0..MAX_SECTIONS).map_while(section).flatten().copied().collect();
+    (!name.is_empty()).then_some(name)
+}
+
 fn boundary(content_type: &[u8]) -> Option<Vec<u8>> {
     parameter(content_type, b"boundary").filter(|b| b.len() <= MAX_BOUNDARY).map(<[u8]>::to_vec)
 }
@@ -91,9 +103,9 @@ impl PartHead {
         let Some((name, value)) = split_once(&field, b':') else { return };
         let (name, value) = (name.trim_ascii(), value.trim_ascii());
         if name.eq_ignore_ascii_case(b"content-disposition") {
-            let file_name =
-                parameter(value, b"filename").or_else(|| parameter(value, b"filename*"));
-            self.file_name = file_name.map(<[u8]>::to_vec).or(self.file_name.take());
+            let whole = parameter(value, b"filename").or_else(|| parameter(value, b"filename*"));
+            let file_name = whole.map(<[u8]>::to_vec).or_else(|| continued_file_name(value));
+            self.file_name = file_name.or(self.file_name.take());
         } else if mail && name.eq_ignore_ascii_case(b"content-type") {
             self.boundary = boundary(value);
             self.is_opaque = !starts_nocase(value, b"text/");
@@ -152,6 +164,7 @@ impl Mime {
             } else if matches!(self.state, State::Head(_)) {
                 line.truncate(MAX_FIELD);
             } else if line.len() > MAX_HELD_LINE {
+                self.close_at_long_line(&line, sink);
                 // Keep back what could be half an escape or half a line end.
                 let tail = line.len() - 3;
                 let cut =
@@ -183,6 +196,9 @@ impl Mime {
     }
 
     fn end_line(&mut self, line: &[u8], sink: &mut Sink) {
+        if line.len() > MAX_HELD_LINE {
+            self.close_at_long_line(line, sink);
+        }
         let text = chomp(line);
         let whole_line = !std::mem::take(&mut self.mid_line) && line.len() <= MAX_HELD_LINE;
         if whole_line && self.cross_boundary(text, sink) {
@@ -202,6 +218,20 @@ impl Mime {
         if text.is_empty() {
             let head = std::mem::take(head);
             self.begin_content(head, sink);
+        }
+    }
+
+    /// Malware pads its uploads right behind the closing boundary.
+    fn close_at_long_line(&mut self, line: &[u8], sink: &mut Sink) {
+        let closes = |boundary: &Vec<u8>| {
+            let rest = line.strip_prefix(b"--").and_then(|rest| rest.strip_prefix(&boundary[..]));
+            rest.is_some_and(|rest| rest.starts_with(b"--"))
+        };
+        if !self.mid_line
+            && matches!(self.state, State::File { .. })
+            && self.boundaries.iter().any(closes)
+        {
+            self.cross_boundary(line, sink);
         }
     }
 
@@ -236,7 +266,7 @@ impl Mime {
         } else if head.is_message && head.decoder == Decoder::Plain {
             self.state = State::Head(PartHead::default());
         } else if let Some(name) = head.file_name {
-            sink.files.open(&name, sink.counters);
+            sink.files.open(&name, sink.all, sink.counters);
             self.state = State::File { decoder: head.decoder, held_end: 0 };
             self.email.iter_mut().for_each(|email| email.add_attachment(&name));
         } else if self.email.is_some() && !head.is_opaque {

@@ -82,6 +82,10 @@ impl Protocol {
         self.descriptor().parser.is_some()
     }
 
+    pub fn has_files(self) -> bool {
+        self.descriptor().has_files
+    }
+
     pub fn runs_over_udp(self) -> bool {
         self.descriptor().udp_ports.is_some()
     }

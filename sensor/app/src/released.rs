@@ -6,7 +6,7 @@ use weir_wire::Direction;
 
 use crate::cut::Reader;
 use crate::field::{AnyField, Downcast};
-use crate::protocols::dcerpc::fields::Carrier;
+use crate::protocols::dcerpc::Carrier;
 pub use crate::protocols::dcerpc::{RpcFacts, RpcInterface};
 pub use crate::protocols::ftp_data::Transfer;
 pub use crate::protocols::http::UriPart;
@@ -163,12 +163,12 @@ impl<'a> Transaction<'a> {
         let (content, direction) = (self.content, self.direction);
         let number =
             |name| FieldId::from_keyword(name)?.of(self.protocol)?.number(self.content, self.at());
-        let rpc = dcerpc::Message::of(content).or_else(|| smb::Operation::of(content)?.rpc());
+        let rpc = dcerpc::Exchange::of(content).or_else(|| smb::Operation::of(content)?.exchange());
         (number("dns.opcode").map(|opcode| Facts::Dns { opcode: opcode as u8 }))
             .or_else(|| (number("ftpbounce")? == 1).then_some(Facts::Ftp { bounce: true }))
             .or_else(|| Some(Facts::Tls(tls::Session::of(content)?.facts(direction))))
             .or_else(|| ftp_data::Download::of(content)?.transfer(direction).map(Facts::FtpData))
-            .or_else(|| Some(Facts::Rpc(rpc?.facts())))
+            .or_else(|| rpc?.facts(direction).map(Facts::Rpc))
             .unwrap_or(Facts::None)
     }
 

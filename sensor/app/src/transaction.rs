@@ -5,7 +5,7 @@ use std::any::Any;
 use weir_eve::Json;
 use weir_wire::Direction;
 
-use crate::window::{Files, Window};
+use crate::file::{Body, File, Files};
 use crate::{Event, FieldId, Protocol, Scratch, Shape, Stage};
 
 /// One direction of a transaction that has changed since its last visit, or all of a finished one.
@@ -25,6 +25,7 @@ pub struct Transaction<'a> {
     /// Raised since the last visit in this direction. Of a finished transaction, all of them.
     pub events: &'a [Event],
     pub(crate) all_events: &'a [Event],
+    pub(crate) only_file: Option<usize>,
     pub(crate) content: &'a dyn Content,
     pub(crate) scratch: &'a Scratch,
 }
@@ -102,13 +103,19 @@ impl<'a> Transaction<'a> {
             if let Some(logger) = self.protocol.descriptor().logger {
                 logger.alert(self.content, self.at(), json);
             }
+            self.write_files(json);
         });
         String::from_utf8(text).unwrap_or_default()
     }
 
     #[inline]
     pub(crate) fn at(&self) -> At<'a> {
-        At { id: self.id, direction: self.direction, scratch: self.scratch }
+        At {
+            id: self.id,
+            direction: self.direction,
+            only_file: self.only_file,
+            scratch: self.scratch,
+        }
     }
 }
 
@@ -118,7 +125,17 @@ pub(crate) struct At<'a> {
     /// The transaction's.
     pub id: u64,
     pub direction: Direction,
+    /// The one file that is being matched on its own.
+    pub only_file: Option<usize>,
     pub scratch: &'a Scratch,
+}
+
+impl At<'_> {
+    /// The index of the `nth` file that the visit shows.
+    #[inline]
+    pub fn file_index(&self, nth: usize) -> Option<usize> {
+        self.only_file.map_or(Some(nth), |only| (nth == 0).then_some(only))
+    }
 }
 
 /// A protocol's transaction. Its fields and its logger are in the protocol's descriptor.
@@ -134,13 +151,19 @@ pub(crate) trait Content: Any {
         None
     }
 
-    /// The indices count from 0, without holes.
-    fn file(&self, index: usize, direction: Direction) -> Option<&Window> {
-        Some(&self.files(direction)?.get(index)?.window)
+    /// Of a file that the rules see. The indices count from 0, without holes.
+    fn body(&self, index: usize, direction: Direction) -> Option<&Body> {
+        Some(&self.files(direction)?.get(index)?.body)
     }
 
-    fn file_name<'a>(&'a self, index: usize, at: At<'a>) -> Option<&'a [u8]> {
-        Some(&self.files(at.direction)?.get(index)?.name)
+    /// The same with its name.
+    fn file<'a>(&'a self, index: usize, at: At<'a>) -> Option<File<'a>> {
+        self.files(at.direction)?.get(index).map(File::from)
+    }
+
+    /// Also those that the rules do not see, or no longer.
+    fn each_file<'a>(&'a self, at: At<'a>, visit: &mut dyn FnMut(File<'a>)) {
+        self.files(at.direction).into_iter().flat_map(Files::all).map(File::from).for_each(visit);
     }
 
     fn window_due(&self, direction: Direction) -> bool {

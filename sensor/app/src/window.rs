@@ -1,11 +1,12 @@
 //! Bodies and files, kept only until they have been shown.
 
 use serde::{Deserialize, Deserializer, Serialize, de};
+use weir_files::State;
 
 use crate::{BodyConfig, Counters, Limit, Value};
 
-const MAX_OPEN_FILES: usize = 1024;
-pub(crate) const MAX_FILE_NAME: usize = 4096;
+/// No real body gets this far, and rules can add to a smaller offset without overflow.
+const MAX_OFFSET: u64 = 1 << 61;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FileSize {
@@ -14,9 +15,12 @@ pub struct FileSize {
     pub complete: bool,
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Window {
     bytes: Vec<u8>,
+    /// Where in its file the body begins.
+    #[serde(deserialize_with = "plausible_offset")]
+    origin: u64,
     /// Where `bytes` begins in the body.
     #[serde(deserialize_with = "plausible_offset")]
     offset: u64,
@@ -31,12 +35,13 @@ pub(crate) struct Window {
     /// Whether the body is over, and if so whether it was whole.
     end: Option<bool>,
     due: bool,
+    /// Bytes were lost before the limit.
+    gaps: bool,
 }
 
-/// No real body gets this far, and rules can add to a smaller offset without overflow.
 fn plausible_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
     let offset = u64::deserialize(deserializer)?;
-    if offset < 1 << 62 {
+    if offset <= MAX_OFFSET {
         Ok(offset)
     } else {
         Err(de::Error::custom("a body's offset is too large"))
@@ -45,7 +50,7 @@ fn plausible_offset<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D
 
 impl Window {
     pub fn append(&mut self, bytes: &[u8], config: &BodyConfig, counters: &mut Counters) {
-        self.skip(bytes.len() as u64);
+        self.size = self.size.saturating_add(bytes.len() as u64);
         if !self.is_open() {
             return;
         }
@@ -66,15 +71,48 @@ impl Window {
         self.bytes.reserve(length.min(config.window.as_u64()).min(16 << 10) as usize);
     }
 
-    /// Counts bytes that cannot be inspected.
-    pub fn skip(&mut self, length: u64) {
+    pub fn begin_at(&mut self, origin: u64) {
+        self.origin = origin.min(MAX_OFFSET);
+    }
+
+    /// Counts bytes that were not seen.
+    pub fn lose(&mut self, length: u64) {
         self.size = self.size.saturating_add(length);
+        self.gaps |= self.is_open();
+    }
+
+    /// No further bytes will be kept.
+    pub fn stop(&mut self) {
+        self.full = true;
+    }
+
+    /// Asks for a visit, whether or not there are new bytes.
+    pub fn show(&mut self) {
+        self.due = true;
+    }
+
+    fn kept(&self) -> u64 {
+        self.offset.saturating_add(self.bytes.len() as u64)
     }
 
     /// How many more bytes will be kept.
     pub fn room(&self, config: &BodyConfig) -> usize {
-        let kept = self.offset.saturating_add(self.bytes.len() as u64);
-        config.limit.as_u64().saturating_sub(kept) as usize
+        config.limit.as_u64().saturating_sub(self.kept()) as usize
+    }
+
+    /// Whether the inspected part has gaps, its state, and its size.
+    pub fn inspected(&self) -> (bool, State, u64) {
+        let state = match self.end {
+            _ if self.full => return (self.gaps, State::Truncated, self.kept()),
+            None => State::Open,
+            Some(whole) if whole && !self.gaps => State::Closed,
+            Some(_) => State::Truncated,
+        };
+        (self.gaps, state, self.size)
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.end.is_some()
     }
 
     pub fn is_open(&self) -> bool {
@@ -98,11 +136,15 @@ impl Window {
     }
 
     pub fn value(&self) -> Option<Value<'_>> {
-        Some(Value { bytes: self.bytes()?, offset: self.offset, complete: self.end == Some(true) })
+        Some(Value {
+            bytes: self.bytes()?,
+            offset: self.offset(),
+            complete: self.end == Some(true),
+        })
     }
 
     pub fn offset(&self) -> u64 {
-        self.offset
+        self.origin + self.offset
     }
 
     pub fn size(&self) -> FileSize {
@@ -125,65 +167,6 @@ impl Window {
 
     pub fn heap_size(&self) -> usize {
         self.bytes.capacity()
-    }
-}
-
-#[derive(Debug, Deserialize, Serialize)]
-pub(crate) struct File {
-    pub name: Vec<u8>,
-    pub window: Window,
-}
-
-/// The files of one transaction, which follow one another. One that is over and shown is dropped.
-#[derive(Debug, Default, Deserialize, Serialize)]
-pub(crate) struct Files(Vec<File>);
-
-impl Files {
-    pub fn open(&mut self, name: &[u8], counters: &mut Counters) {
-        self.finish(true);
-        if self.0.len() >= MAX_OPEN_FILES {
-            return counters.count(Limit::Files);
-        }
-        let name = name[..name.len().min(MAX_FILE_NAME)].to_vec();
-        self.0.push(File { name, window: Window::default() });
-    }
-
-    pub fn append(&mut self, bytes: &[u8], config: &BodyConfig, counters: &mut Counters) {
-        if let Some(file) = self.current() {
-            file.window.append(bytes, config, counters);
-        }
-    }
-
-    pub fn finish(&mut self, whole: bool) {
-        if let Some(file) = self.current() {
-            file.window.finish(whole);
-            // Even an empty file has a name to show.
-            file.window.due = true;
-        }
-    }
-
-    pub fn current(&mut self) -> Option<&mut File> {
-        self.0.last_mut().filter(|file| file.window.end.is_none())
-    }
-
-    pub fn get(&self, index: usize) -> Option<&File> {
-        self.0.get(index)
-    }
-
-    pub fn is_due(&self) -> bool {
-        self.0.iter().any(|file| file.window.due)
-    }
-
-    pub fn shown(&mut self) {
-        self.0.retain_mut(|file| {
-            file.window.shown();
-            file.window.end.is_none()
-        });
-    }
-
-    pub fn heap_size(&self) -> usize {
-        let contents = self.0.iter().map(|file| file.name.capacity() + file.window.heap_size());
-        self.0.capacity() * size_of::<File>() + contents.sum::<usize>()
     }
 }
 

@@ -1,5 +1,7 @@
 //! Verifies candidates in order, and applies what their matches do to the flow.
 
+mod files;
+
 use weir_app::{App, Transaction};
 use weir_wire::protocol;
 
@@ -173,6 +175,9 @@ impl<'a> Commit<'a> {
 
     /// For each transaction that has changed in the subject's direction, oldest first.
     pub fn visit(&mut self, transaction: &Transaction) {
+        if self.marks.stores_files(transaction.id, transaction.direction) {
+            transaction.files().for_each(|file| file.choose());
+        }
         if self.marks.is_passed() {
             return;
         }
@@ -212,21 +217,21 @@ impl<'a> Commit<'a> {
 
     /// Gives the progress that is worth keeping.
     fn resume(&mut self, rule: u32, checks: u8, transaction: &Transaction) -> Option<u8> {
+        let signature = &self.detector.signatures[rule as usize];
+        if signature.extras.as_ref().is_some_and(|extras| extras.is_per_file) {
+            return self.resume_for_each_file(signature, checks, transaction);
+        }
         if checks == FINISHED {
             return Some(FINISHED);
         }
-        let signature = &self.detector.signatures[rule as usize];
         let start = self.tools.profiler.now();
         let advance = self.advance(signature, checks, transaction);
         self.tools.profiler.count_check(signature.id, start, matches!(advance, Advance::Matched));
         let recurs = self.detector.transaction_rules.recurs(rule);
         match advance {
             Advance::Matched => {
-                self.fire(signature, true, || MatchedOn::Visit {
-                    id: transaction.id,
-                    members: transaction.describe(),
-                    forwarded_for: transaction.forwarded_for(),
-                });
+                self.choose_files(signature, transaction);
+                self.fire_on(signature, transaction);
                 Some(FINISHED)
             }
             Advance::Waits(checks) => (!recurs
@@ -286,10 +291,19 @@ impl<'a> Commit<'a> {
         }
     }
 
+    fn fire_on(&mut self, signature: &Signature, transaction: &Transaction) {
+        self.fire(signature, true, || MatchedOn::Visit {
+            id: transaction.id,
+            members: transaction.describe(),
+            forwarded_for: transaction.forwarded_for(),
+        });
+    }
+
     /// `spans_packets` is whether the match was on a stream or a transaction.
     fn fire(&mut self, signature: &Signature, spans_packets: bool, on: impl FnOnce() -> MatchedOn) {
         if let Some(extras) = &signature.extras {
             extras.state.iter().for_each(|state| state.apply(self.marks));
+            extras.filestore.iter().for_each(|store| self.choose_in_flow(store));
             if !extras.tags.is_empty() {
                 self.marks.start_tagging(signature.id, &extras.tags, self.subject.time);
             }

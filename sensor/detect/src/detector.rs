@@ -44,6 +44,7 @@ pub struct Detector {
     hash: RuleSetHash,
     loaded: usize,
     is_whole: bool,
+    file_needs: weir_files::Needs,
     skipped: Vec<Skipped>,
 }
 
@@ -102,6 +103,7 @@ impl Detector {
             hash: rules.hash(),
             loaded,
             is_whole,
+            file_needs: crate::keyword::file::needs(rules),
             skipped,
         })
     }
@@ -114,6 +116,11 @@ impl Detector {
     /// Whether no rule alerts in another shard.
     pub fn is_whole(&self) -> bool {
         self.is_whole
+    }
+
+    /// What the rules of all shards need to know about files.
+    pub fn file_needs(&self) -> weir_files::Needs {
+        self.file_needs
     }
 
     /// The rules that would alert here, but cannot be evaluated.

@@ -9,6 +9,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// A `tag` by time or size also ends after this many packets.
 const MOST_TAGGED_PACKETS: u32 = 256;
+/// `filestore` remembers this many of a flow's latest transactions and directions.
+const MOST_STORES: usize = 128;
 
 /// The name of a flowbit or flowint, the same under every rule set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
@@ -32,6 +34,8 @@ struct Stored {
     numbers: Vec<(Name, u32)>,
     progress: Vec<Progress>,
     tags: Vec<Tagging>,
+    /// Where `filestore` has chosen the files that are yet to come: in one transaction, or in all.
+    stores: Vec<(Option<u64>, Direction)>,
 }
 
 /// How far a rule has come in one direction of an open transaction.
@@ -70,6 +74,7 @@ impl Marks {
                 + bytes(&stored.numbers)
                 + bytes(&stored.progress)
                 + bytes(&stored.tags)
+                + bytes(&stored.stores)
         })
     }
 
@@ -90,6 +95,23 @@ impl Marks {
             (entry.transaction, entry.direction, entry.rule)
         });
         unite(&mut ours.tags, other.tags, |tag| tag.rule);
+    }
+
+    /// Every shard has every `filestore` rule, so there is nothing to merge.
+    pub(crate) fn store_files(&mut self, transaction: Option<u64>, direction: Direction) {
+        let stores = &mut self.stored().stores;
+        if !stores.contains(&(transaction, direction)) {
+            let stale =
+                stores.iter().position(|(id, _)| id.is_some() && stores.len() >= MOST_STORES);
+            stale.map(|oldest| stores.remove(oldest));
+            stores.push((transaction, direction));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn stores_files(&self, transaction: u64, direction: Direction) -> bool {
+        let mut stores = self.0.iter().flat_map(|stored| &stored.stores);
+        stores.any(|&(id, way)| way == direction && id.is_none_or(|id| id == transaction))
     }
 
     fn stored(&mut self) -> &mut Stored {

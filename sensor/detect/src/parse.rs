@@ -14,6 +14,7 @@ use crate::Config;
 use crate::cause::{Cause, Result};
 use crate::check::{Check, Source};
 use crate::keyword::fact::FactTest;
+use crate::keyword::file::{self, FileTest, Filestore, StoreScope};
 use crate::keyword::flow::{FlowOptions, FlowTest};
 use crate::keyword::header::{HeaderTest, ip_protocols};
 use crate::keyword::state::StateOps;
@@ -88,8 +89,19 @@ struct Draft<'a> {
 }
 
 impl Draft<'_> {
-    fn add(&mut self, Keyword { name, argument }: Keyword) -> Result<()> {
+    fn add(&mut self, keyword @ Keyword { name, argument }: Keyword) -> Result<()> {
         match name {
+            "filestore" => self.store_files(Filestore::parse(argument)?)?,
+            "filemd5" | "filesha1" | "filesha256" => {
+                let test = FileTest::parse(keyword, self.rule);
+                let test = test.ok_or_else(|| Cause::expected("a list of hashes", argument))?;
+                self.facts.push(FactTest::File(test));
+                self.extras.is_per_file = true;
+            }
+            "file.magic" | "filemagic" => {
+                file::check_database()?;
+                self.buffers.add(name, argument)?;
+            }
             "flow" => self.flow.add(argument)?,
             "dsize" => {
                 self.extras.payload_size.push(argument.parse()?);
@@ -125,6 +137,20 @@ impl Draft<'_> {
                         .ok_or_else(|| Cause::UnknownKeyword(name.to_owned()))?,
                 ),
             },
+        }
+        Ok(())
+    }
+
+    fn store_files(&mut self, store: Filestore) -> Result<()> {
+        self.extras.filestore = Some(store);
+        match store.scope {
+            StoreScope::File => {
+                self.extras.is_per_file = true;
+                self.facts.push(FactTest::File(FileTest::Exists));
+                self.scope.keep_directions(|direction| store.covers(direction))?;
+            }
+            StoreScope::Transaction => self.facts.push(FactTest::File(FileTest::Possible)),
+            StoreScope::Flow => {}
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use weir_rules::{RuleId, Tag};
 
 use crate::check::Check;
+use crate::keyword::file::Filestore;
 use crate::keyword::flow::{FlowTest, Spoken};
 use crate::keyword::header::HeaderTest;
 use crate::keyword::state::StateOps;
@@ -58,6 +59,9 @@ pub struct Extras {
     pub flow_tests: Vec<FlowTest>,
     pub state: Option<StateOps>,
     pub tags: Vec<Tag>,
+    pub filestore: Option<Filestore>,
+    /// It is matched against each file on its own.
+    pub is_per_file: bool,
 }
 
 impl Extras {
@@ -67,6 +71,8 @@ impl Extras {
             && self.flow_tests.is_empty()
             && self.state.is_none()
             && self.tags.is_empty()
+            && self.filestore.is_none()
+            && !self.is_per_file
     }
 }
 

@@ -18,7 +18,7 @@ pub const BUCKET_FORMAT: u8 = 2;
 // apart from the sections that are nested in it.
 const FLOWS: (u8, u16) = (1, 1);
 const FRAGMENTS: (u8, u16) = (2, 1);
-const EXPECTATIONS: (u8, u16) = (3, 1);
+const EXPECTATIONS: (u8, u16) = (3, 2);
 const ADOPTION: (u8, u16) = (4, 1);
 const HANDSHAKES: (u8, u16) = (5, 1);
 

@@ -150,7 +150,7 @@ impl Engine {
 
     /// Open flows go on under the new rules. Sweep to the time of the switch first.
     pub fn set_rules(&mut self, rules: Rules) {
-        self.inspector.rules = rules;
+        self.inspector.set_rules(rules);
         for bucket in 0..BUCKETS as u16 {
             let state = self.take(bucket);
             self.put(bucket, state);
@@ -205,10 +205,12 @@ impl Engine {
         let malformed = malformed.map(|(why, count)| (format!("malformed.{why}"), count));
         let limits = Limit::ALL
             .map(|limit| (format!("limit.{}", limit.name()), inspector.app_counters.get(limit)));
-        let details = malformed.chain(limits).filter(|(_, count)| *count > 0);
+        let files = inspector.keeper.counters().map(named);
+        let not_moved = ("decoders_not_moved", inspector.app_counters.decoders_not_moved);
+        let details = malformed.chain(limits).chain(files).filter(|(_, count)| *count > 0);
         Report {
             counters: tallies.map(named).chain(details).collect(),
-            degraded: inspector.losses.named().map(named).collect(),
+            degraded: inspector.losses.named().chain([not_moved]).map(named).collect(),
             memory: self.memory_by_component(),
             open_flows: self.states().map(|state| state.flows.len() as u64).sum(),
         }

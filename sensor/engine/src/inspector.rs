@@ -3,6 +3,8 @@
 mod admission;
 mod conversation;
 mod detection;
+mod files;
+mod follower;
 mod guard;
 mod hits;
 mod logging;
@@ -26,6 +28,7 @@ use crate::{Rules, Settings, Work};
 
 pub(crate) use admission::key_of;
 pub(crate) use detection::subject_of;
+use files::Keeper;
 use logging::Logs;
 pub use logging::log_types;
 
@@ -43,6 +46,7 @@ pub(crate) struct Inspector {
     /// Of the current packet.
     pub skew: Skew,
     pub logs: Logs,
+    pub keeper: Keeper,
     pub tallies: Tallies,
     pub losses: Losses,
     pub malformed: [u64; Malformed::ALL.len()],
@@ -78,14 +82,15 @@ struct Passage<'a> {
 
 impl Inspector {
     pub fn new(settings: &Settings, rules: Rules) -> Self {
-        Self {
-            rules,
+        let mut inspector = Self {
+            rules: rules.clone(),
             scratch: Scratch::default(),
             workspace: Workspace::new(settings.flow.clone()),
             shed: Vec::new(),
             meter: Meter::default(),
             skew: Skew::NONE,
             logs: Logs::new(settings),
+            keeper: Keeper::new(settings.filestore.as_ref()),
             tallies: Tallies::default(),
             losses: Losses::default(),
             malformed: [0; _],
@@ -100,7 +105,9 @@ impl Inspector {
             wants_payload: settings.engine.payload,
             wants_attempts: settings.attempts,
             wants_summaries: settings.summaries,
-        }
+        };
+        inspector.set_rules(rules);
+        inspector
     }
 
     /// Whatever `new` takes from the settings must be set here too.
@@ -108,6 +115,7 @@ impl Inspector {
         self.workspace.config = settings.flow.clone();
         self.logs.configure(settings);
         self.app_config = settings.app.clone();
+        self.set_rules(self.rules.clone());
         self.flood.config = settings.engine.flood.clone();
         self.takes_census = settings.census && settings.engine.flood.enabled;
         self.wants_payload = settings.engine.payload;

@@ -32,6 +32,8 @@ counters! {
         EvictedStalledFlows = "evicted_stalled_flows",
         EvictedOneSidedFlows = "evicted_one_sided_flows",
         EvictedFlows = "evicted_flows",
+        /// Files of which some HTTP ranges had come.
+        EvictedRanges = "evicted_ranges",
         ShedEncryptedPayload = "shed_encrypted_payload",
         ShedLongFlows = "shed_long_flows",
         ShedServerPayload = "shed_server_payload",

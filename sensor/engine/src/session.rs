@@ -8,16 +8,19 @@ use weir_wire::{Direction, Endpoints, Skew, Time, Vlans};
 
 // The id and version of each section of a session, as in a bucket. Parsers have their own in APP.
 const APP: (u8, u16) = (1, 1);
-const MARKS: (u8, u16) = (2, 1);
+const MARKS: (u8, u16) = (2, 2);
 const CARRIER: (u8, u16) = (3, 1);
 const SEEN: (u8, u16) = (4, 1);
 const SKEWS: (u8, u16) = (5, 1);
+const FOLLOWER: (u8, u16) = (6, 1);
 
 /// Pairs are indexed by [`Direction`].
 #[derive(Debug, Default)]
 pub(crate) struct Session {
     /// Made for the first bytes.
     pub app: Option<App>,
+    /// Beyond the stream depth, the copy of the flow that its records come from.
+    pub follower: Option<Box<Flow<Self>>>,
     /// With `alerted`, the only state that depends on the rules.
     pub marks: Marks,
     /// How the latest data came, for hits that no packet causes.
@@ -87,6 +90,10 @@ impl Serialize for Session {
             sections.push(Section::new(CARRIER, &(self.vlans, &self.tunnel)));
         }
         sections.extend(self.skews.as_ref().map(|skews| Section::new(SKEWS, skews)));
+        if let Some(follower) = &self.follower {
+            let Self { app, vlans, .. } = &follower.attached;
+            sections.push(Section::new(FOLLOWER, &follower.copy_with((app, vlans))));
+        }
         sections.serialize(serializer)
     }
 }
@@ -107,16 +114,34 @@ impl Session {
                 MARKS => session.marks = section.read()?,
                 CARRIER => (session.vlans, session.tunnel) = section.read()?,
                 SEEN => (session.shown, session.errors, session.alerted) = section.read()?,
+                FOLLOWER => {
+                    let mut flow: Flow<(Option<App>, Vlans)> = section.read()?;
+                    let attached = Self::following(flow.attached.0.take(), flow.attached.1);
+                    session.follower = Some(Box::new(flow.copy_with(attached)));
+                }
                 _ => session.skipped = session.skipped.saturating_add(1),
             }
         }
         Ok(session)
     }
 
+    /// That of a follower.
+    pub fn following(app: Option<App>, vlans: Vlans) -> Self {
+        Self { app, vlans, ..Self::default() }
+    }
+
     /// Returns how many of its parts were handed off in a form that this version cannot read.
     pub fn drop_unreadable(&mut self) -> usize {
         let parsers = self.app.as_mut().map_or(0, App::drop_unreadable);
-        parsers + usize::from(std::mem::take(&mut self.skipped))
+        let follower = self.follower.as_mut().map_or(0, |flow| flow.attached.drop_unreadable());
+        parsers + follower + usize::from(std::mem::take(&mut self.skipped))
+    }
+
+    fn parser_size(&self) -> usize {
+        let follower =
+            |flow: &Flow<Self>| size_of_val(flow) + flow.heap_size() + flow.attached.parser_size();
+        allocation(self.app.as_ref().map_or(0, App::heap_size))
+            + self.follower.as_deref().map_or(0, follower)
     }
 
     #[inline]
@@ -239,7 +264,7 @@ impl Owned<usize> {
             marks: narrow(allocation(session.marks.heap_bytes())),
         };
         if std::mem::take(&mut session.app_changed) {
-            owned.applications = narrow(allocation(session.app.as_ref().map_or(0, App::heap_size)));
+            owned.applications = narrow(session.parser_size());
         }
         if owned != session.charged {
             self.refund(session);

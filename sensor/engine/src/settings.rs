@@ -36,6 +36,8 @@ pub struct Settings {
     pub census: bool,
     /// The records to write.
     pub logs: weir_eve::Selection,
+    /// Takes the files that `filestore` rules choose.
+    pub filestore: Option<weir_files::store::Queue>,
 }
 
 #[derive(Clone)]

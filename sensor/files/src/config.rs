@@ -24,6 +24,9 @@ pub struct Config {
     /// `fileinfo` records are written. The engine sets it.
     #[serde(skip)]
     pub logged: bool,
+    /// No rule will see the files. The engine sets it.
+    #[serde(skip)]
+    pub unseen: bool,
 }
 
 impl Default for Config {
@@ -36,6 +39,7 @@ impl Default for Config {
             max_stored_size: ByteSize::mib(32),
             rules: Needs::default(),
             logged: false,
+            unseen: false,
         }
     }
 }

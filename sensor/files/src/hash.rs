@@ -58,7 +58,7 @@ impl FromIterator<Algorithm> for Algorithms {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 struct Movable<H>(H);
 
 impl<H: SerializableState> Serialize for Movable<H> {
@@ -75,7 +75,7 @@ impl<'de, H: SerializableState> Deserialize<'de> for Movable<H> {
     }
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Hashers {
     md5: Option<Movable<Md5>>,
     sha1: Option<Movable<Sha1>>,

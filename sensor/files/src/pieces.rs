@@ -19,7 +19,7 @@ pub enum Piece<'a> {
     Repeated(&'a [u8]),
 }
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Pieces {
     /// The offset of the first byte that has not been passed on.
     next: u64,

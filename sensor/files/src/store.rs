@@ -2,7 +2,7 @@
 
 mod folder;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,6 +33,14 @@ impl Default for Config {
     }
 }
 
+impl Config {
+    /// `own_folder` is that of the command: a scan's outputs, or a sensor's state.
+    pub fn start(&self, own_folder: &Path, when_behind: WhenBehind) -> io::Result<Store> {
+        let dir = self.dir.clone().unwrap_or_else(|| own_folder.join("filestore"));
+        Store::start(dir, self.max_size.as_u64(), when_behind)
+    }
+}
+
 /// What a worker does when the disk is behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum WhenBehind {
@@ -43,14 +51,9 @@ pub enum WhenBehind {
 
 #[derive(Debug)]
 enum Order {
-    Keep([u8; 32], Vec<u8>),
+    /// With the count of its sender's losses.
+    Keep([u8; 32], Vec<u8>, Arc<AtomicU64>),
     Stop,
-}
-
-#[derive(Debug, Default)]
-struct Shared {
-    queued_bytes: AtomicU64,
-    lost: AtomicU64,
 }
 
 /// The workers' end of a [`Store`].
@@ -58,27 +61,33 @@ struct Shared {
 pub struct Queue {
     sender: Sender<Order>,
     when_behind: WhenBehind,
-    shared: Arc<Shared>,
+    queued_bytes: Arc<AtomicU64>,
+    lost: Arc<AtomicU64>,
 }
 
 impl Queue {
+    /// Another end, which counts its own losses.
+    pub fn fork(&self) -> Self {
+        Self { lost: Arc::default(), ..self.clone() }
+    }
+
     pub fn push(&self, sha256: [u8; 32], content: Vec<u8>) {
         let size = content.len() as u64;
-        let queued = self.shared.queued_bytes.fetch_add(size, Relaxed);
-        let order = Order::Keep(sha256, content);
+        let queued = self.queued_bytes.fetch_add(size, Relaxed);
+        let order = Order::Keep(sha256, content, self.lost.clone());
         let sent = match self.when_behind {
             WhenBehind::Wait => self.sender.send(order).is_ok(),
             WhenBehind::Lose => queued < QUEUED_BYTES && self.sender.try_send(order).is_ok(),
         };
         if !sent {
-            self.shared.queued_bytes.fetch_sub(size, Relaxed);
-            self.shared.lost.fetch_add(1, Relaxed);
+            self.queued_bytes.fetch_sub(size, Relaxed);
+            self.lost.fetch_add(1, Relaxed);
         }
     }
 
-    /// How many files have not reached the disk since anybody last asked.
-    pub fn take_lost(&self) -> u64 {
-        self.shared.lost.swap(0, Relaxed)
+    /// How many of its files have not reached the disk.
+    pub fn lost(&self) -> u64 {
+        self.lost.load(Relaxed)
     }
 }
 
@@ -94,9 +103,10 @@ impl Store {
     pub fn start(dir: PathBuf, max_size: u64, when_behind: WhenBehind) -> io::Result<Self> {
         let room = if when_behind == WhenBehind::Wait { 4 } else { QUEUED_FILES };
         let (sender, receiver) = crossbeam_channel::bounded(room);
-        let queue = Queue { sender, when_behind, shared: Arc::default() };
-        let shared = queue.shared.clone();
-        let write = move || write(&receiver, Folder::new(dir, max_size), &shared);
+        let queue =
+            Queue { sender, when_behind, queued_bytes: Arc::default(), lost: Arc::default() };
+        let queued_bytes = queue.queued_bytes.clone();
+        let write = move || write(&receiver, Folder::new(dir, max_size), &queued_bytes);
         let thread = thread::Builder::new().name("filestore".into()).spawn(write)?;
         Ok(Self { queue, thread: Some(thread) })
     }
@@ -114,11 +124,11 @@ impl Drop for Store {
     }
 }
 
-fn write(orders: &Receiver<Order>, mut folder: Folder, shared: &Shared) {
+fn write(orders: &Receiver<Order>, mut folder: Folder, queued_bytes: &AtomicU64) {
     let mut failures = 0u64;
-    while let Ok(Order::Keep(sha256, content)) = orders.recv() {
+    while let Ok(Order::Keep(sha256, content, lost)) = orders.recv() {
         if let Err(error) = folder.keep(sha256, &content) {
-            shared.lost.fetch_add(1, Relaxed);
+            lost.fetch_add(1, Relaxed);
             failures += 1;
             if failures.is_power_of_two() {
                 tracing::warn!(
@@ -127,6 +137,6 @@ fn write(orders: &Receiver<Order>, mut folder: Folder, shared: &Shared) {
                 );
             }
         }
-        shared.queued_bytes.fetch_sub(content.len() as u64, Relaxed);
+        queued_bytes.fetch_sub(content.len() as u64, Relaxed);
     }
 }

@@ -1,6 +1,6 @@
 //! One file on its way: each byte is counted, hashed and perhaps held, once.
 
-use std::cell::{Cell, OnceCell};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +30,30 @@ impl State {
     }
 }
 
+#[derive(Clone, Debug, Deserialize, Serialize)]
+struct Holding {
+    /// All bytes, while the file may yet be stored.
+    content: Option<Vec<u8>>,
+    chosen: bool,
+}
+
+/// Rules and loggers only borrow a file, yet they choose it and take it away.
 #[derive(Debug, Deserialize, Serialize)]
+struct Shared(Mutex<Holding>);
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, Holding> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Clone for Shared {
+    fn clone(&self) -> Self {
+        Self(Mutex::new(self.lock().clone()))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Transit {
     /// Rules and alerts see no more than this, so that records change no alert.
     rules: Needs,
@@ -44,18 +67,16 @@ pub struct Transit {
     /// The first bytes, if the type is wanted.
     head: Option<Vec<u8>>,
     #[serde(skip)]
-    magic: OnceCell<Option<String>>,
-    /// All bytes, while the file may yet be stored.
-    content: Option<Vec<u8>>,
-    /// How large it may grow before a rule has chosen it, and after.
+    magic: OnceLock<Option<String>>,
+    holding: Shared,
+    /// How large the content may grow before a rule has chosen it, and after.
     content_limits: [u64; 2],
-    chosen: Cell<bool>,
 }
 
 impl Transit {
     /// `None` if nobody wants to know anything.
     pub fn new(config: &Config) -> Option<Box<Self>> {
-        if !config.follows() && !config.rules.magic {
+        if !config.follows() {
             return None;
         }
         let (needs, most) = (config.needs(), config.max_stored_size.as_u64());
@@ -69,10 +90,12 @@ impl Transit {
             hashers: Hashers::new(needs.hashes | name_in_store),
             digests: Digests::default(),
             head: needs.magic.then(Vec::new),
-            magic: OnceCell::new(),
-            content: needs.content.then(Vec::new),
+            magic: OnceLock::new(),
+            holding: Shared(Mutex::new(Holding {
+                content: needs.content.then(Vec::new),
+                chosen: false,
+            })),
             content_limits: [if needs.late_choice { most } else { most.min(UNCHOSEN_SIZE) }, most],
-            chosen: Cell::new(false),
         }))
     }
 
@@ -87,9 +110,10 @@ impl Transit {
             head.extend_from_slice(&bytes[..bytes.len().min(magic::HEAD - head.len())]);
             self.magic.take();
         }
-        let limit = self.content_limits[usize::from(self.chosen.get())];
-        self.content.take_if(|content| (content.len() + bytes.len()) as u64 > limit);
-        if let Some(content) = &mut self.content {
+        let Ok(Holding { content, chosen }) = self.holding.0.get_mut() else { return };
+        let limit = self.content_limits[usize::from(*chosen)];
+        content.take_if(|content| (content.len() + bytes.len()) as u64 > limit);
+        if let Some(content) = content {
             content.extend_from_slice(bytes);
         }
     }
@@ -134,6 +158,10 @@ impl Transit {
         self.state
     }
 
+    pub fn is_over(&self) -> bool {
+        self.state != State::Open
+    }
+
     pub fn has_gaps(&self) -> bool {
         self.gaps
     }
@@ -154,21 +182,23 @@ impl Transit {
 
     /// Asks for the file to be stored when it ends.
     pub fn choose(&self) {
-        self.chosen.set(true);
+        self.holding.lock().chosen = true;
     }
 
     pub fn is_chosen(&self) -> bool {
-        self.chosen.get()
+        self.holding.lock().chosen
     }
 
     /// What to store of a file that has ended, and its name there. `None` if it was too large.
-    pub fn take_content(&mut self) -> Option<([u8; 32], Vec<u8>)> {
-        Some((self.digests.sha256?, self.content.take()?))
+    pub fn take_content(&self) -> Option<([u8; 32], Vec<u8>)> {
+        let content = self.holding.lock().content.take()?;
+        Some((self.digests.sha256?, content))
     }
 
     /// With the box that it comes in.
     pub fn heap_size(&self) -> usize {
-        let held = [&self.head, &self.content].into_iter().flatten().map(Vec::capacity);
-        size_of::<Self>() + held.sum::<usize>()
+        let size = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::capacity);
+        let content = if self.rules.content { size(&self.holding.lock().content) } else { 0 };
+        size_of::<Self>() + size(&self.head) + content
     }
 }

@@ -170,6 +170,7 @@ impl<T: Content> Entry<T> {
             head_revised: false,
             events: &self.events,
             all_events: &self.events,
+            only_file: None,
             content: &self.content,
             scratch,
         }

@@ -4,11 +4,13 @@ use weir_app::{Event, FieldId, FieldTest, Protocol, Transaction};
 use weir_wire::Time;
 
 use crate::cause::Result;
+use crate::keyword::file::FileTest;
 use crate::syntax::unquoted;
 
 pub enum FactTest {
     Event(Event),
     Field(FieldTest),
+    File(FileTest),
 }
 
 impl FactTest {
@@ -22,12 +24,13 @@ impl FactTest {
         match self {
             Self::Event(event) => event.protocol().into_iter().collect(),
             Self::Field(test) => test.field.protocols().to_vec(),
+            Self::File(_) => Protocol::ALL.iter().copied().filter(|app| app.has_files()).collect(),
         }
     }
 
     pub fn has_direction(&self, direction: weir_wire::Direction) -> bool {
         match self {
-            Self::Event(_) => true,
+            Self::Event(_) | Self::File(_) => true,
             Self::Field(test) => test.field.spec().stage_in(direction).is_some(),
         }
     }
@@ -36,6 +39,7 @@ impl FactTest {
         match self {
             Self::Event(event) => transaction.has_event(*event),
             Self::Field(test) => test.holds(transaction, now),
+            Self::File(test) => test.holds(transaction),
         }
     }
 }

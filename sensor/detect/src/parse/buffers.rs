@@ -190,10 +190,10 @@ impl<'a> Buffers<'a> {
     fn list_for(&mut self, buffer: Option<FieldId>) -> List {
         if let Some(view) = self.chosen.take() {
             // Each mention of a buffer with several values may match another of them.
-            let is_multi = view
-                .source
-                .buffer()
-                .is_some_and(|buffer| buffer.spec().shape == Some(Shape::Multi));
+            let is_multi = view.source.buffer().map(FieldId::spec).is_some_and(|spec| {
+                spec.shape == Some(Shape::Multi)
+                    || spec.name == "file.data" && !legacy::is_for_snort(self.rule)
+            });
             self.sticky = Some(if is_multi { self.new_list(view) } else { self.list_of(view) });
         }
         match (buffer, self.sticky) {

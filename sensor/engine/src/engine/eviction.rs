@@ -20,6 +20,8 @@ const USABLE_PERCENT: u64 = 80;
 const ROUND: u64 = 64;
 /// The same for whole flows, where each round has to look at them all.
 const ROUND_OF_FLOWS: usize = 16;
+/// Unfinished ranges go first once they hold this fraction of the memory.
+const RANGES_SHARE: usize = 8;
 /// Conversations must hold this many times the memory of any other kind before they are touched.
 const CONVERSATION_WORTH: usize = 8;
 
@@ -85,6 +87,7 @@ impl Engine {
     fn evict(&mut self, usable: u64, now: Time, hits: &mut Vec<Hit>) {
         // Below the limit by a margin, or the next packet would start another round.
         let target = usable - usable / ROUND;
+        self.evict_ranges(target);
         while self.memory as u64 > target {
             match self.costliest_kind() {
                 Some(kind @ (Kind::Attempts | Kind::Handshakes | Kind::Datagrams)) => {
@@ -92,6 +95,23 @@ impl Engine {
                 }
                 Some(kind) => self.evict_idlest(kind, now, hits),
                 None => return self.drop_remains(),
+            }
+        }
+    }
+
+    /// Files that wait for further ranges belong to no flow, so nothing else would free them.
+    fn evict_ranges(&mut self, target: u64) {
+        let held: usize = self.states().map(|state| state.expectations.ranges.heap_size()).sum();
+        if held < self.memory / RANGES_SHARE {
+            return;
+        }
+        for index in 0..self.places.len() {
+            if let Some(state) = &mut self.places[index].state
+                && self.memory as u64 > target
+            {
+                let ranges = std::mem::take(&mut state.expectations.ranges);
+                self.inspector.losses.add(Loss::EvictedRanges, ranges.len() as u64);
+                self.take_stock(index);
             }
         }
     }

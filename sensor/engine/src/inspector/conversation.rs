@@ -29,6 +29,9 @@ impl Inspector {
             // A flow may never carry data, and its record still names its VLANs.
             flow.attached.vlans = arrival.packet.vlans;
         }
+        // Once a flow has a follower, that one follows its files.
+        self.app_config.whole_files.logged =
+            self.logs.wants_files && flow.attached.follower.is_none();
         let mut event =
             self.guarded(flow, |this, flow| this.parse(flow, expectations, arrival, shed.parsing));
         tracked.direction = flow.direction_of(arrival.sender);
@@ -39,6 +42,9 @@ impl Inspector {
         }
         let payload = if is_hidden { &[] } else { arrival.packet.payload };
         self.inspect_in_flow(flow, tracked, (arrival.packet, payload), event, passage, hits);
+        if self.logs.wants_any && flow.attached.app.is_some() {
+            self.follow(flow, expectations, (arrival, Stamp::of(passage)), shed.parsing);
+        }
     }
 
     /// Parses, inspects and logs all that a flow still holds at its end.
@@ -51,6 +57,9 @@ impl Inspector {
     ) {
         // What a dying flow announces must not depend on when the sweep came by.
         let (expectations, time) = (&mut Expectations::default(), stamp.time);
+        self.flush_follower(flow, stamp);
+        self.app_config.whole_files.logged =
+            self.logs.wants_files && flow.attached.follower.is_none();
         if flow.tcp.is_some() {
             let mut event = self.guarded(flow, |this, flow| {
                 let (first, reach) = (Direction::ToServer, Reach::Everything);

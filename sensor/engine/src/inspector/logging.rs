@@ -16,11 +16,12 @@ use crate::session::Session;
 
 const FLOW: &str = "flow";
 const ANOMALY: &str = "anomaly";
+pub(super) const FILEINFO: &str = "fileinfo";
 
 /// The `event_type` of every record that an engine can write.
 pub fn log_types() -> Vec<&'static str> {
     let of_protocols = Protocol::ALL.iter().filter_map(|protocol| protocol.log_type());
-    let mut types: Vec<_> = of_protocols.chain([FLOW, ANOMALY]).collect();
+    let mut types: Vec<_> = of_protocols.chain([FLOW, ANOMALY, FILEINFO]).collect();
     types.sort_unstable();
     types.dedup();
     types
@@ -29,7 +30,8 @@ pub fn log_types() -> Vec<&'static str> {
 pub(crate) struct Logs {
     pub records: Records,
     pub wants_flows: bool,
-    wants_any: bool,
+    pub(super) wants_files: bool,
+    pub(super) wants_any: bool,
     wants_anomalies: bool,
     /// By protocol, the type of its records if they are wanted.
     wanted: [Option<&'static str>; Protocol::COUNT + 1],
@@ -62,6 +64,7 @@ impl Logs {
         Self {
             records: Records::default(),
             wants_flows: settings.logs.has(FLOW),
+            wants_files: settings.logs.has(FILEINFO),
             wants_any: !settings.logs.is_empty(),
             wants_anomalies: settings.logs.has(ANOMALY),
             wanted,
@@ -72,6 +75,11 @@ impl Logs {
 
     pub fn configure(&mut self, settings: &Settings) {
         *self = Self { records: std::mem::take(&mut self.records), ..Self::new(settings) };
+    }
+
+    /// Whether records of its transactions or files are wanted.
+    pub(super) fn wants(&self, protocol: Protocol) -> bool {
+        self.wants_files || self.wanted[protocol.index()].is_some()
     }
 
     /// Writes a header whose source is the sender in `direction`, and then `members`. If they are
@@ -147,7 +155,8 @@ impl Inspector {
     /// Frees the transactions whose end the rules have seen. Each passes here once.
     #[inline(never)]
     pub(super) fn finish_transactions(&mut self, flow: &mut Flow<Session>, stamp: Stamp) {
-        let heading = self.is_logging().then(|| Heading::of(flow, stamp));
+        let is_logged = self.is_logging() && flow.attached.follower.is_none();
+        let heading = is_logged.then(|| Heading::of(flow, stamp));
         self.guarded(flow, |inspector, flow| {
             flow.attached.app_changed = true;
             let Some(app) = &mut flow.attached.app else { return };
@@ -155,6 +164,8 @@ impl Inspector {
                 if let Some(heading) = &heading {
                     inspector.logs.transaction(heading, transaction);
                 }
+                let (logs, is_primary) = (&mut inspector.logs, inspector.rules.primary);
+                inspector.keeper.finish(transaction, is_primary, logs, heading.as_ref());
             });
         });
     }

@@ -106,7 +106,7 @@ impl Inspector {
                     arrival.time,
                 );
                 let outcome = app.feed(direction, packet.payload, &mut context);
-                apply_outcome(flow, outcome);
+                apply_outcome(flow, outcome, &self.app_config);
                 outcome.event
             }
             _ => None,
@@ -158,7 +158,7 @@ impl Inspector {
                 direction = direction.reversed();
             }
             event = outcome.event.or(event);
-            apply_outcome(flow, outcome);
+            apply_outcome(flow, outcome, &self.app_config);
         }
     }
 
@@ -173,7 +173,7 @@ impl Inspector {
         let mut context =
             context(&self.app_config, &mut self.app_counters, expectations, ends, time);
         Direction::BOTH.into_iter().for_each(|direction| app.close(direction, &mut context));
-        apply_outcome(flow, Outcome::default());
+        apply_outcome(flow, Outcome::default(), &self.app_config);
     }
 }
 
@@ -190,7 +190,7 @@ fn context<'a>(
 }
 
 /// Adjusts the flow to what its parser has just learnt.
-fn apply_outcome(flow: &mut Flow<Session>, outcome: Outcome) {
+fn apply_outcome(flow: &mut Flow<Session>, outcome: Outcome, config: &weir_app::Config) {
     flow.attached.app_changed = true;
     if outcome.reversed {
         flow.reverse();
@@ -207,7 +207,9 @@ fn apply_outcome(flow: &mut Flow<Session>, outcome: Outcome) {
             tcp.stop_parsing(direction);
         }
     }
-    if app.protocol().is_some_and(Protocol::is_endless) {
+    let is_endless =
+        |app: Protocol| app.is_endless() || config.whole_files.rules.whole && app.has_files();
+    if app.protocol().is_some_and(is_endless) {
         tcp.follow_endlessly();
     }
 }

@@ -126,7 +126,7 @@ impl Folder {
             _ => {
                 // What was on the wire may be secret or harmful: for the owner and group to read.
                 DirBuilder::new().recursive(true).mode(0o750).create(subfolder(&self.dir, name))?;
-                let unfinished = self.dir.join(UNFINISHED);
+                let unfinished = self.dir.join(format!("{UNFINISHED}.{}", std::process::id()));
                 remove(&unfinished)?;
                 let mut options = OpenOptions::new();
                 options.write(true).create_new(true).mode(0o640);

@@ -12,7 +12,7 @@ fn run(dir: &Path, blocks: u64, marks: &[u8]) -> u64 {
     let queue = store.queue();
     marks.iter().for_each(|&mark| queue.push([mark; 32], vec![mark; 100]));
     drop(store);
-    queue.take_lost()
+    queue.lost()
 }
 
 fn kept(dir: &Path) -> Vec<u8> {

@@ -1,24 +1,13 @@
 //! The keywords of DCERPC, for each protocol that carries it.
 
-use super::Message;
+use super::{Carrier, Exchange};
 use crate::argument::{Comparison, Invalid, Result, fields, name_and_value};
 use crate::field::{Field, Predicate};
 
-/// A transaction that may be a call.
-pub(crate) trait Carrier: 'static {
-    fn rpc(&self) -> Option<&Message>;
-}
-
-impl Carrier for Message {
-    fn rpc(&self) -> Option<&Message> {
-        Some(self)
-    }
-}
-
-pub(super) const FIELDS: &[Field<Message>] = &[stub_data(), interface(), operation()];
+pub(super) const FIELDS: &[Field<Exchange>] = &[stub_data(), interface(), operation()];
 
 pub(crate) const fn stub_data<T: Carrier>() -> Field<T> {
-    Field::<T>::bytes("dcerpc.stub_data", |carrier, _| carrier.rpc()?.stub())
+    Field::<T>::bytes("dcerpc.stub_data", |carrier, at| carrier.exchange()?.stub(at.direction))
         .also(&["dce_stub_data"])
         .typically(1024)
 }
@@ -48,8 +37,8 @@ fn interface_test<T: Carrier>(argument: &str) -> Result<Predicate<T>> {
             _ => version = Some(field.parse()?),
         }
     }
-    Ok(Box::new(move |carrier, _, _| {
-        carrier.rpc().map(Message::facts).is_some_and(|rpc| {
+    Ok(Box::new(move |carrier, at, _| {
+        carrier.exchange().and_then(|rpc| rpc.facts(at.direction)).is_some_and(|rpc| {
             (any_fragment || rpc.first_fragment)
                 && rpc.interfaces.iter().any(|bound| {
                     bound.uuid == uuid && version.is_none_or(|wanted| wanted.holds(bound.version))
@@ -63,8 +52,8 @@ fn operation_test<T: Carrier>(argument: &str) -> Result<Predicate<T>> {
     let ranges = argument.split([',', ' ']).filter(|range| !range.is_empty());
     let ranges: Vec<Comparison> =
         ranges.map(|range| range.replace('-', "<=>").parse()).collect::<Result<_>>()?;
-    Ok(Box::new(move |carrier, _, _| {
-        let opnum = carrier.rpc().and_then(|rpc| rpc.opnum);
+    Ok(Box::new(move |carrier, at, _| {
+        let opnum = carrier.exchange().and_then(|rpc| rpc.facts(at.direction)?.opnum);
         opnum.is_some_and(|opnum| ranges.iter().any(|range| range.holds(opnum)))
     }))
 }

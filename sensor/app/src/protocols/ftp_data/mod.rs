@@ -8,11 +8,11 @@ use crate::argument::{Result, one_of};
 use crate::cut::{non_empty, split_once};
 use crate::descriptor::Descriptor;
 use crate::field::{Field, Predicate};
+use crate::file::Files;
 use crate::ledger::Ledger;
 use crate::logger::Logger;
 use crate::parser::{Call, Open, Opening, Parser, ParserType, ledger_accessors};
 use crate::transaction::{At, Content};
-use crate::window::Files;
 use crate::{Context, Stage};
 
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
@@ -62,7 +62,7 @@ impl Open for Data {
         let (mut ledger, mut files) = (Ledger::default(), Files::default());
         // The others list a directory.
         if matches!(command, b"RETR" | b"STOR" | b"APPE" | b"STOU") {
-            files.open(name, context.counters);
+            files.open(name, context.config, context.counters);
         }
         let (command, name, direction) = (command.to_vec(), name.to_vec(), opening.direction);
         let entry = ledger.open(Download { command, name, files, direction }, context);
@@ -85,8 +85,8 @@ impl Parser for Data {
     }
 
     fn gap(&mut self, length: u64, call: &mut Call) {
-        if let Some(file) = self.files(call.direction).and_then(Files::current) {
-            file.window.skip(length);
+        if let Some(files) = self.files(call.direction) {
+            files.lose(length);
         }
     }
 

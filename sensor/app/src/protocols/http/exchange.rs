@@ -6,9 +6,9 @@ use weir_wire::Direction::{self, ToClient, ToServer};
 use super::head::Head;
 use super::message::Message;
 use super::uri::{self, Authority, Target};
-use crate::cut::{non_empty, parse};
+use crate::cut::{non_empty, parse, split_once};
+use crate::file::{Body, Cursor, File, Files};
 use crate::transaction::{At, Content};
-use crate::window::Window;
 use crate::{Scratch, mime};
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -105,44 +105,81 @@ impl Exchange {
         Some(scratch.derive("http.host", |out| out.extend(host.iter().map(u8::to_ascii_lowercase))))
     }
 
-    /// Only POST and PUT upload files.
-    fn has_files(&self, direction: Direction) -> bool {
-        direction == ToClient
-            || self.request.parts.is_some()
-            || matches!(self.request.head.word(0), Some(b"POST" | b"PUT"))
-    }
-}
-
-impl Content for Exchange {
-    fn file(&self, index: usize, direction: Direction) -> Option<&Window> {
-        let message = self.message(direction);
-        let has_any = message.parts.is_some() || message.body.size().bytes > 0;
-        message.file(index).filter(|_| has_any && self.has_files(direction))
+    /// The first and the last byte that a response holds, and the size of their file if known.
+    fn range(&self) -> Option<([u64; 2], Option<u64>)> {
+        let value = self.response.head.field(b"content-range")?.strip_prefix(b"bytes ")?;
+        let (range, size) = split_once(value.trim_ascii(), b'/')?;
+        let (first, last) = split_once(range, b'-')?;
+        Some(([parse(first)?, parse(last)?], parse(size)))
     }
 
-    fn file_name<'a>(&'a self, index: usize, at: At<'a>) -> Option<&'a [u8]> {
-        let message = self.message(at.direction);
-        if message.parts.is_some() {
-            return Some(&message.files.get(index)?.name);
-        }
+    /// For a range that can be joined to others. That of a compressed file cannot be decoded.
+    pub fn cursor(&self) -> Option<Cursor> {
+        let is_plain = self.response.extras.as_ref().is_none_or(|e| e.decoder.is_identity());
+        let (range, size) = (is_plain && self.status() == Some(206)).then(|| self.range())??;
+        let (scratch, target) = (Scratch::default(), self.request.head.word(1)?);
+        let (host, version) = (self.request.head.field(b"host"), self.response.head.field(b"etag"));
+        let identity = [host.unwrap_or_default(), target, version.unwrap_or_default()];
+        Cursor::new(&identity, self.body_name(ToClient, &scratch).unwrap_or_default(), range, size?)
+    }
+
+    fn body_name<'a>(&'a self, direction: Direction, scratch: &'a Scratch) -> Option<&'a [u8]> {
         let disposition =
-            message.head.field(b"content-disposition").filter(|_| at.direction == ToClient);
+            self.response.head.field(b"content-disposition").filter(|_| direction == ToClient);
         disposition.and_then(|value| mime::parameter(value, b"filename")).or_else(|| {
-            non_empty(at.scratch.derive("file.name", |out| {
+            non_empty(scratch.derive("file.name", |out| {
                 uri::normalise_path(Target::of(&self.request.head).path, out)
             }))
         })
     }
 
-    fn window_due(&self, direction: Direction) -> bool {
+    /// The body, if it is a file itself. That comes before any others.
+    #[inline]
+    fn own_body(&self, direction: Direction) -> Option<&Body> {
         let message = self.message(direction);
-        message.body.is_due() || message.files.is_due()
+        (message.body.window.size().bytes > 0 && message.is_file(direction))
+            .then_some(&message.body)
+    }
+
+    fn own_file<'a>(&'a self, at: At<'a>) -> Option<File<'a>> {
+        let body = self.own_body(at.direction)?;
+        let range = self.range().filter(|_| at.direction == ToClient).map(|(range, _)| range);
+        Some(File { name: self.body_name(at.direction, at.scratch), body, range })
+    }
+}
+
+impl Content for Exchange {
+    fn files(&self, direction: Direction) -> Option<&Files> {
+        Some(&self.message(direction).extras.as_ref()?.files)
+    }
+
+    fn body(&self, index: usize, direction: Direction) -> Option<&Body> {
+        let own = self.own_body(direction);
+        let Some(index) = index.checked_sub(own.iter().len()) else { return own };
+        Some(&self.files(direction)?.get(index)?.body)
+    }
+
+    fn file<'a>(&'a self, index: usize, at: At<'a>) -> Option<File<'a>> {
+        match index.checked_sub(self.own_body(at.direction).iter().len()) {
+            None => self.own_file(at),
+            Some(index) => self.files(at.direction)?.get(index).map(File::from),
+        }
+    }
+
+    fn each_file<'a>(&'a self, at: At<'a>, visit: &mut dyn FnMut(File<'a>)) {
+        let others = self.files(at.direction).into_iter().flat_map(Files::all).map(File::from);
+        self.own_file(at).into_iter().chain(others).for_each(visit);
+    }
+
+    fn window_due(&self, direction: Direction) -> bool {
+        self.message(direction).body.window.is_due()
+            || self.files(direction).is_some_and(Files::is_due)
     }
 
     fn shown(&mut self, direction: Direction) {
         let message = self.message_mut(direction);
-        message.body.shown();
-        message.files.shown();
+        message.body.window.shown();
+        message.extras.iter_mut().for_each(|extras| extras.files.shown());
     }
 
     fn heap_size(&self) -> usize {

@@ -72,9 +72,9 @@ pub(super) const FIELDS: &[Field] = &[
         .also(&["http_content_type"]),
     in_head("http.location", |http, _| http.response.head.field(b"location")).response(),
     in_head("http.server", |http, _| http.response.head.field(b"server")).response(),
-    Field::windows("http.request_body", |http, _, index| [&http.request.body].get(index).copied())
+    Field::windows("http.request_body", |http, _, index| [&http.request.body.window].get(index).copied())
         .request().modifier("http_client_body", "P"),
-    Field::windows("http.response_body", |http, _, index| [&http.response.body].get(index).copied())
+    Field::windows("http.response_body", |http, _, index| [&http.response.body.window].get(index).copied())
         .response().modifier("http_server_body", "Q"),
 ];
 

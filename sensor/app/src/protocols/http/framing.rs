@@ -93,6 +93,11 @@ impl Framing {
         true
     }
 
+    /// How many bytes of the body are known to be still to come.
+    pub fn missing(&self) -> u64 {
+        if let Self::Length(left) | Self::ChunkData(left) = self { *left } else { 0 }
+    }
+
     pub fn heap_size(&self) -> usize {
         match self {
             Self::ChunkSize(partial) | Self::Trailers(partial) => partial.heap_size(),

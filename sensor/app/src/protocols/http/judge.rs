@@ -1,11 +1,11 @@
 //! What a head means for the body behind it, and what is odd about it.
 
+use weir_files::Coding;
 use weir_wire::Direction::{self, ToClient, ToServer};
 
 use super::exchange::Exchange;
 use super::framing::Framing;
 use super::head::Head;
-use super::inflate::Inflater;
 use super::message::{Message, body_config};
 use super::uri::{Authority, Target};
 use crate::Event;
@@ -14,8 +14,6 @@ use crate::ledger::Entry;
 use crate::mime::Mime;
 use crate::parser::Call;
 use crate::{Limit, Stage};
-
-const MAX_CODINGS: usize = 2;
 
 fn raise_all(entry: &mut Entry<Exchange>, events: Vec<Event>) {
     events.into_iter().for_each(|event| entry.raise(event));
@@ -56,7 +54,12 @@ pub(super) fn head(entry: &mut Entry<Exchange>, call: &mut Call) -> Framing {
         let message = exchange.message_mut(direction);
         prepare_body(message, direction, &mut events);
         if let Framing::Length(length) = framing {
-            message.body.reserve(length, body_config(call.context.config, direction));
+            message.body.window.reserve(length, body_config(call.context.config, direction));
+        }
+        if direction == ToClient
+            && let Some(cursor) = exchange.cursor()
+        {
+            exchange.response.extras.get_or_insert_default().range = Some(cursor);
         }
     }
     if events
@@ -161,20 +164,29 @@ fn response_framing(exchange: &Exchange, events: &mut Vec<Event>) -> Framing {
 fn prepare_body(message: &mut Message, direction: Direction, events: &mut Vec<Event>) {
     let codings = message.head.field(b"content-encoding").unwrap_or_default();
     for coding in codings.split(|byte| matches!(byte, b',' | b' ')) {
-        let usual = [&b""[..], b"gzip", b"x-gzip", b"deflate", b"x-deflate", b"none"];
+        let usual = [
+            &b""[..],
+            b"gzip",
+            b"x-gzip",
+            b"deflate",
+            b"x-deflate",
+            b"br",
+            b"zstd",
+            b"lzma",
+            b"none",
+        ];
         if !usual.iter().any(|usual| usual.eq_ignore_ascii_case(coding)) {
             events.push(Event::HttpAbnormalCeHeader);
         }
-        if !contains_nocase(coding, b"gzip") && !contains_nocase(coding, b"deflate") {
-            continue;
-        }
-        if message.inflaters.len() == MAX_CODINGS {
+        let Some(coding) = Coding::named(coding) else { continue };
+        if !message.extras.get_or_insert_default().decoder.push(coding) {
             events.push(Event::HttpTooManyEncodingLayers);
             break;
         }
-        message.inflaters.push(Inflater::default());
     }
-    if direction == ToServer {
-        message.parts = message.head.field(b"content-type").and_then(Mime::form).map(Box::new);
+    if direction == ToServer
+        && let Some(parts) = message.head.field(b"content-type").and_then(Mime::form)
+    {
+        message.extras.get_or_insert_default().parts = Some(Box::new(parts));
     }
 }

@@ -4,7 +4,6 @@ mod exchange;
 mod fields;
 mod framing;
 mod head;
-mod inflate;
 mod judge;
 mod log;
 mod message;
@@ -195,15 +194,18 @@ impl Parser for Http {
 
     fn gap(&mut self, length: u64, call: &mut Call) {
         let side = &mut self.sides[call.direction.index()];
-        if let (State::Body(framing), Some(entry)) = (&mut side.state, self.ledger.get(side.id))
-            && framing.skip(length)
-        {
-            entry.content.message_mut(call.direction).lose(length);
-            if framing.is_over() {
-                self.finish(&mut &[][..], call);
-            }
-        } else {
-            self.abandon(call);
+        let (State::Body(framing), Some(entry)) = (&mut side.state, self.ledger.get(side.id))
+        else {
+            return self.abandon(call);
+        };
+        let message = entry.content.message_mut(call.direction);
+        if !framing.skip(length) {
+            message.lose(framing.missing(), call);
+            return self.abandon(call);
+        }
+        message.lose(length, call);
+        if framing.is_over() {
+            self.finish(&mut &[][..], call);
         }
     }
 

@@ -1,19 +1,26 @@
 //! SMB 1 and 2 over NetBIOS framing: shares, logons, file transfers and DCERPC pipes.
 
+mod log;
+mod logon;
+mod names;
+mod open;
 mod operation;
 mod session;
+mod status;
 mod v1;
 mod v2;
 
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction;
 
+use self::open::Block;
 pub(crate) use self::operation::Operation;
-use self::session::{Handle, Session};
+use self::session::Session;
 use crate::Protocol;
 use crate::cut::{Partial, take};
 use crate::descriptor::Descriptor;
 use crate::ledger::AnyLedger;
+use crate::logger::Logger;
 use crate::parser::{Call, Parser, ParserType};
 use crate::recognise::{Fit, Sample};
 
@@ -24,9 +31,10 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     answers_to: &[Protocol::Dcerpc],
     tcp_ports: Some(&[139, 445]),
     probe,
-    parser: ParserType::of::<Smb>(1),
+    parser: ParserType::of::<Smb>(2),
     fields: &operation::FIELDS,
     has_files: true,
+    logger: Some(&Logger::new("smb", log::write)),
     // One connection carries a whole day's files.
     is_endless: true,
     ..Descriptor::DEFAULT
@@ -36,6 +44,12 @@ fn probe(sample: &Sample) -> Fit {
     match (sample.is_request(), sample.bytes) {
         (_, bytes)
             if sample.may_be_backwards && sender(bytes) == Some(sample.direction.reversed()) =>
+        {
+            Fit::Backwards
+        }
+        // An encrypted message does not say which way it goes, so the port must.
+        (_, [_, _, _, _, 0xfd, b'S', b'M', b'B', ..])
+            if sample.may_be_backwards && !sample.on_port =>
         {
             Fit::Backwards
         }
@@ -57,7 +71,7 @@ enum State {
     /// The rest of a long message, which may be data for an open file or pipe.
     Tail {
         left: u32,
-        target: Option<Handle>,
+        target: Option<Block>,
     },
     /// After a gap, until bytes come that begin a message.
     Lost,
@@ -79,7 +93,7 @@ fn sender(bytes: &[u8]) -> Option<Direction> {
     Some(if is_response == 0 { Direction::ToServer } else { Direction::ToClient })
 }
 
-fn tail(left: u32, target: Option<Handle>) -> State {
+fn tail(left: u32, target: Option<Block>) -> State {
     if left == 0 { State::Header } else { State::Tail { left, target } }
 }
 
@@ -113,9 +127,7 @@ impl Parser for Smb {
                 }
                 State::Tail { left, target } => {
                     let bytes = take(&mut input, left.into());
-                    if let Some(handle) = target {
-                        self.session.data(handle, bytes, call);
-                    }
+                    let target = target.and_then(|block| self.session.data(block, bytes, call));
                     tail(left - bytes.len() as u32, target)
                 }
                 State::Lost => {
@@ -130,16 +142,17 @@ impl Parser for Smb {
     fn gap(&mut self, length: u64, call: &mut Call) {
         let (state, partial) = &mut self.sides[call.direction.index()];
         partial.take();
+        self.session.lose();
         *state = match *state {
             State::Tail { left, target } if length <= left.into() => {
-                tail(left - length as u32, target)
+                tail(left - length as u32, target.map(|block| block.after(length)))
             }
             _ => State::Lost,
         };
     }
 
     fn close(&mut self, call: &mut Call) {
-        self.session.end(call);
+        self.session.end_direction(call);
     }
 
     fn ledger(&self) -> &dyn AnyLedger {

@@ -1,157 +1,231 @@
-//! What both SMB dialects mean: open files and pipes, and requests that await their response.
+//! What both SMB dialects mean: shares, open files and pipes, and requests that await their response.
 
 use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
-use weir_wire::Direction::{self, ToServer};
+use weir_wire::Direction::{self, ToClient, ToServer};
 
-use super::operation::Operation;
+use super::open::{Block, Handle, Open};
+use super::operation::{Detail, Dialect, Header, Operation};
+use super::status::Status;
 use crate::ledger::Ledger;
 use crate::parser::Call;
-use crate::protocols::dcerpc::{self, Channel};
-use crate::transaction::Content;
-use crate::window::Files;
 use crate::{Limit, Stage};
 
 const MAX_OPEN: usize = 128;
 const MAX_AWAITED: usize = 256;
-
-/// A file id of either dialect.
-pub(super) type Handle = u128;
+const MAX_SHARES: usize = 64;
+pub(super) const UNKNOWN_NAME: &[u8] = b"<unknown>";
 
 /// What a response will be about.
-#[derive(Debug, Deserialize, Serialize)]
-pub(super) enum Awaited {
-    /// The handle of the file with this name.
-    Handle(Vec<u8>),
-    Data(Handle),
-    /// The type of the share with this name.
-    Share(Vec<u8>),
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub(super) struct Awaited {
+    pub transaction: Option<u64>,
+    /// Where its data belongs.
+    pub read: Option<Block>,
+    /// What is closed once the reads before it have been answered.
+    pub close: Option<Handle>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-struct Open {
-    handle: Handle,
+struct Share {
+    tree: u32,
     name: Vec<u8>,
-    /// Present once the handle has turned out to be a pipe.
-    channel: Option<Box<Channel>>,
-    /// The transactions of writing and of reading it.
-    transfers: [Option<u64>; 2],
+    is_pipe: bool,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(super) struct Session {
     pub ledger: Ledger<Operation>,
+    pub dialect: Dialect,
+    shares: VecDeque<Share>,
     open: VecDeque<Open>,
-    /// By message id.
-    awaited: VecDeque<(u64, Awaited)>,
-}
-
-fn recorder(ledger: &mut Ledger<Operation>) -> impl FnMut(dcerpc::Message, &mut Call) {
-    |message, call| {
-        ledger.message(call.direction, Operation::Rpc(message), call.context);
-    }
+    /// By message id and command.
+    awaited: VecDeque<((u64, u16), Awaited)>,
 }
 
 impl Session {
-    /// Only the response tells whether a share holds files or pipes.
-    pub fn connect(&mut self, share: Vec<u8>, is_pipe: bool, call: &mut Call) {
-        self.ledger.message(ToServer, Operation::Connect { share, is_pipe }, call.context);
+    /// Opens the transaction of a request, and awaits its response.
+    pub fn request(&mut self, header: Header, detail: Detail, call: &mut Call) -> &mut Awaited {
+        let entry = self.ledger.open(Operation::new(header, self.dialect, detail), call.context);
+        match &entry.content.detail {
+            Detail::Logon(logon) if logon.ntlm.is_some() => entry.advance(ToServer, Stage::Done),
+            // Only the response tells whether a share holds files or pipes.
+            Detail::Connect(_) => {}
+            // Rules have nothing to test in the others.
+            _ => entry.end(ToServer),
+        }
+        let transaction = Some(entry.id);
+        let awaited = self.await_response(header);
+        awaited.transaction = transaction;
+        awaited
     }
 
-    pub fn logon(&mut self, message: &[u8], call: &mut Call) {
-        if let Some(logon) = Operation::logon(message) {
-            self.ledger.message(ToServer, logon, call.context);
+    pub fn await_response(&mut self, header: Header) -> &mut Awaited {
+        let is_full = self.awaited.len() >= MAX_AWAITED;
+        let replaced = self.position(header).or(is_full.then_some(0));
+        if let Some((_, stale)) = replaced.and_then(|index| self.awaited.remove(index)) {
+            self.end(stale);
+        }
+        &mut self.awaited.push_back_mut(((header.message, header.command), Awaited::default())).1
+    }
+
+    /// For a request that gets no response.
+    pub fn forget(&mut self, header: Header) {
+        if let Some((_, awaited)) = self.position(header).and_then(|at| self.awaited.remove(at)) {
+            self.end(awaited);
         }
     }
 
-    pub fn await_response(&mut self, id: u64, awaited: Awaited) {
-        self.awaited.retain(|(other, _)| *other != id);
-        if self.awaited.len() >= MAX_AWAITED {
-            self.awaited.pop_front();
+    fn position(&self, header: Header) -> Option<usize> {
+        self.awaited.iter().position(|(key, _)| *key == (header.message, header.command))
+    }
+
+    fn end(&mut self, awaited: Awaited) {
+        if let Some(entry) = awaited.transaction.and_then(|id| self.ledger.get(id)) {
+            Direction::BOTH.into_iter().for_each(|direction| entry.end(direction));
         }
-        self.awaited.push_back((id, awaited));
     }
 
-    pub fn answered(&mut self, id: u64) -> Option<Awaited> {
-        let index = self.awaited.iter().position(|(other, _)| *other == id)?;
-        Some(self.awaited.remove(index)?.1)
+    /// Lets `describe` add the response to its transaction, and ends that. Gives where the
+    /// response's data belongs.
+    pub fn response(
+        &mut self,
+        header: Header,
+        status: Status,
+        call: &mut Call,
+        describe: impl FnOnce(&mut Operation) -> Option<()>,
+    ) -> Option<Block> {
+        let index = self.position(header)?;
+        let awaited = self.awaited[index].1;
+        let mut entry = awaited.transaction.and_then(|id| self.ledger.get(id));
+        entry.iter_mut().for_each(|entry| entry.content.status = Some(status));
+        if status == Status::PENDING {
+            return None;
+        }
+        self.awaited.remove(index);
+        if let Some(entry) = entry {
+            let operation = &mut entry.content;
+            describe(operation);
+            match &operation.detail {
+                Detail::Negotiate(_) => self.dialect = operation.dialect,
+                Detail::Logon(_) => operation.header.session = header.session,
+                Detail::Connect(connect) => {
+                    operation.header.tree = header.tree;
+                    if status.is_granted() {
+                        self.shares.retain(|share| share.tree != header.tree);
+                        self.shares.truncate(MAX_SHARES - 1);
+                        let (name, is_pipe) = (connect.share.clone(), connect.is_pipe());
+                        self.shares.push_front(Share { tree: header.tree, name, is_pipe });
+                    }
+                    entry.advance(ToServer, Stage::Done);
+                }
+                Detail::Create(create) => {
+                    if let Some(handle) = create.handle {
+                        let (name, size) = (create.name.clone(), create.size);
+                        self.created(Handle::Alias(header.message), handle, name, size, call);
+                    }
+                }
+                _ => {}
+            }
+        }
+        self.end(awaited);
+        awaited.close.into_iter().for_each(|handle| self.close(handle, call));
+        let block = awaited.read?;
+        if status == Status::END_OF_FILE {
+            self.find(block.handle)?.ends_by(block.offset?);
+        }
+        status.is_granted().then_some(block)
     }
 
-    pub fn opened(&mut self, handle: Handle, name: Vec<u8>, call: &mut Call) {
+    fn find(&mut self, handle: Handle) -> Option<&mut Open> {
+        self.open.iter_mut().find(|open| open.answers_to(handle))
+    }
+
+    pub fn name_of(&mut self, handle: Handle) -> Vec<u8> {
+        self.find(handle).map_or(UNKNOWN_NAME, |open| &open.name).to_vec()
+    }
+
+    fn created(
+        &mut self,
+        alias: Handle,
+        handle: Handle,
+        name: Vec<u8>,
+        size: u64,
+        call: &mut Call,
+    ) {
         self.close(handle, call);
-        if let Some(oldest) = self.open.front().filter(|_| self.open.len() >= MAX_OPEN) {
-            self.close(oldest.handle, call);
+        match self.open.iter_mut().find(|open| open.handle == alias) {
+            Some(open) => open.identify(handle, size),
+            None => self.open(handle, Some(name), call).identify(handle, size),
+        }
+    }
+
+    /// Without a name, it was opened unseen.
+    pub fn open(&mut self, handle: Handle, name: Option<Vec<u8>>, call: &mut Call) -> &mut Open {
+        let is_full = self.open.len() >= MAX_OPEN;
+        if let Some(oldest) = self.open.pop_front_if(|_| is_full) {
+            oldest.close(false, &mut self.ledger, call);
             call.count(Limit::Files);
         }
-        self.open.push_back(Open { handle, name, channel: None, transfers: [None; 2] });
+        self.open.push_back_mut(Open::new(handle, name))
     }
 
-    /// Bytes written to or read from a handle, in the order in which they were sent.
-    pub fn data(&mut self, handle: Handle, bytes: &[u8], call: &mut Call) {
-        if bytes.is_empty() {
-            return;
+    /// Bytes written to or read from a handle. Gives the place of those that follow them.
+    pub fn data(&mut self, block: Block, bytes: &[u8], call: &mut Call) -> Option<Block> {
+        if !bytes.is_empty() {
+            if self.find(block.handle).is_none() {
+                self.open(block.handle, None, call);
+            }
+            let open = self.open.iter_mut().find(|open| open.answers_to(block.handle))?;
+            let share = self.shares.iter().find(|share| share.tree == block.header.tree);
+            let is_pipe = share.is_some_and(|share| share.is_pipe);
+            let block = Block { offset: block.offset.filter(|_| !is_pipe), ..block };
+            let share = share.map_or(&[][..], |share| &share.name);
+            open.data(block, bytes, (self.dialect, share), &mut self.ledger, call);
         }
-        if !self.open.iter().any(|open| open.handle == handle) {
-            self.opened(handle, b"<unknown>".to_vec(), call);
-        }
-        let Some(open) = self.open.iter_mut().find(|open| open.handle == handle) else { return };
-        let direction = call.direction;
-        if open.channel.is_some()
-            || open.transfers == [None; 2] && dcerpc::begins_stream(bytes, direction)
-        {
-            return open.channel.get_or_insert_default().feed(
-                bytes,
-                call,
-                &mut recorder(&mut self.ledger),
-            );
-        }
-        let transfer = &mut open.transfers[direction.index()];
-        if transfer.and_then(|id| self.ledger.get(id)).is_none() {
-            let mut files = Files::default();
-            files.open(&open.name, call.context.counters);
-            let entry = self.ledger.open(Operation::Transfer { direction, files }, call.context);
-            entry.advance(direction, Stage::Start);
-            entry.end(direction.reversed());
-            *transfer = Some(entry.id);
-        }
-        let entry = transfer.and_then(|id| self.ledger.get(id));
-        if let Some(files) = entry.and_then(|entry| entry.content.files_mut(direction)) {
-            files.append(bytes, &call.context.config.file, call.context.counters);
+        Some(block.after(bytes.len() as u64))
+    }
+
+    /// Whether `handle` is a pipe that carries DCERPC.
+    pub fn carries_rpc(&mut self, handle: Handle) -> bool {
+        self.find(handle).is_some_and(|open| open.carries_rpc())
+    }
+
+    pub fn request_close(&mut self, header: Header, handle: Handle, call: &mut Call) {
+        let reads = |(_, awaited): &(_, Awaited)| awaited.read.is_some_and(|b| b.handle == handle);
+        let must_wait = handle.is_alias() || self.awaited.iter().any(reads);
+        self.request(header, Detail::None, call).close = must_wait.then_some(handle);
+        if !must_wait {
+            self.close(handle, call);
         }
     }
 
     pub fn close(&mut self, handle: Handle, call: &mut Call) {
-        let index = self.open.iter().position(|open| open.handle == handle);
-        let Some(open) = index.and_then(|index| self.open.remove(index)) else { return };
-        if let Some(mut channel) = open.channel {
-            channel.flush(call, &mut recorder(&mut self.ledger));
-        }
-        for (direction, transfer) in Direction::BOTH.into_iter().zip(open.transfers) {
-            if let Some(entry) = transfer.and_then(|id| self.ledger.get(id)) {
-                entry.content.files_mut(direction).into_iter().for_each(|files| files.finish(true));
-                entry.end(direction);
-            }
+        let index = self.open.iter().position(|open| open.answers_to(handle));
+        if let Some(open) = index.and_then(|index| self.open.remove(index)) {
+            open.close(true, &mut self.ledger, call);
         }
     }
 
+    /// Messages were lost, and with them perhaps pieces of any open file.
+    pub fn lose(&mut self) {
+        self.open.iter_mut().for_each(Open::lose);
+    }
+
     /// The connection is over in the call's direction.
-    pub fn end(&mut self, call: &mut Call) {
-        for channel in self.open.iter_mut().filter_map(|open| open.channel.as_mut()) {
-            channel.flush(call, &mut recorder(&mut self.ledger));
+    pub fn end_direction(&mut self, call: &mut Call) {
+        self.open.iter_mut().for_each(|open| open.end_direction(&mut self.ledger, call));
+        if call.direction == ToClient {
+            self.awaited.clear();
         }
     }
 
     pub fn heap_size(&self) -> usize {
-        let channel =
-            |open: &Open| open.channel.as_ref().map_or(0, |c| size_of::<Channel>() + c.heap_size());
-        let open: usize = self.open.iter().map(|open| open.name.capacity() + channel(open)).sum();
-        let names = self.awaited.iter().map(|(_, awaited)| match awaited {
-            Awaited::Handle(name) | Awaited::Share(name) => name.capacity(),
-            Awaited::Data(_) => 0,
-        });
         let tables = self.open.capacity() * size_of::<Open>()
-            + self.awaited.capacity() * size_of::<(u64, Awaited)>();
-        open + names.sum::<usize>() + tables
+            + self.shares.capacity() * size_of::<Share>()
+            + self.awaited.capacity() * size_of::<((u64, u16), Awaited)>();
+        let shares = self.shares.iter().map(|share| share.name.capacity());
+        self.open.iter().map(Open::heap_size).chain(shares).sum::<usize>() + tables
     }
 }

@@ -1,45 +1,65 @@
-//! The SMB 2 and 3 commands that lead to shares, files and pipes ([MS-SMB2] 2.2).
+//! The commands of SMB 2 and 3 ([MS-SMB2] 2.2).
 
 use weir_wire::Direction::{ToClient, ToServer};
 
-use super::operation::name;
-use super::session::{Awaited, Handle, Session};
+use super::logon::Logon;
+use super::open::{Block, Handle};
+use super::operation::{Connect, Create, Detail, Dialect, Guid, Header, Negotiate, Operation};
+use super::operation::{MAX_DIALECTS, name};
+use super::session::Session;
+use super::status::Status;
+use super::v1;
 use crate::cut::{Reader, take};
 use crate::parser::Call;
+use crate::protocols::dcerpc;
 
 const HEADER: usize = 64;
+const NEGOTIATE: u16 = 0;
 const SESSION_SETUP: u16 = 1;
 const TREE_CONNECT: u16 = 3;
 const CREATE: u16 = 5;
 const CLOSE: u16 = 6;
 const READ: u16 = 8;
 const WRITE: u16 = 9;
-const IOCTL: u16 = 11;
-const PIPE_SHARE: u8 = 2;
+pub(super) const IOCTL: u16 = 11;
+const CANCEL: u16 = 12;
+const QUERY_INFO: u16 = 16;
+const SET_INFO: u16 = 17;
+
+const ASYNC: u32 = 2;
+const RELATED: u32 = 4;
 const PIPE_TRANSCEIVE: u32 = 0x0011_c017;
-const STATUS_PENDING: u32 = 0x103;
-/// More data follows; what is there counts.
-const STATUS_BUFFER_OVERFLOW: u32 = 0x8000_0005;
+const FILE_INFO: u8 = 1;
+const RENAME_INFO: u8 = 10;
+const DISPOSITION_INFO: u8 = 13;
 
 /// One command with its header. Offsets given to the accessors count from the end of the header.
 #[derive(Clone, Copy)]
-struct Command<'a>(&'a [u8]);
+struct Command<'a> {
+    bytes: &'a [u8],
+    /// The file of the command before it, if it is related to that.
+    inherited: Option<Handle>,
+}
 
 impl<'a> Command<'a> {
+    fn at(self, offset: usize) -> Reader<'a> {
+        Reader::at(self.bytes, HEADER + offset)
+    }
+
     fn u16(self, offset: usize) -> Option<u32> {
-        Reader::at(self.0, HEADER + offset).le16().map(u32::from)
+        self.at(offset).le16().map(u32::from)
     }
 
     fn u32(self, offset: usize) -> Option<u32> {
-        Reader::at(self.0, HEADER + offset).le32()
+        self.at(offset).le32()
     }
 
     fn handle(self, offset: usize) -> Option<Handle> {
-        Reader::at(self.0, HEADER + offset).array().map(Handle::from_le_bytes)
+        self.inherited.or(self.at(offset).array().map(Handle::V2))
     }
 
     fn data(self, offset: u32, length: u32) -> &'a [u8] {
-        take(&mut Reader::at(self.0, offset as usize).0, length.into())
+        take(&mut Reader::at(self.bytes, offset as usize).0, length.into())
     }
 
     /// The name whose offset and length stand at `at`.
@@ -48,30 +68,30 @@ impl<'a> Command<'a> {
     }
 }
 
-/// Returns the handle that any further bytes of the message are data for.
-pub(super) fn compound(mut rest: &[u8], session: &mut Session, call: &mut Call) -> Option<Handle> {
+/// Gives the place of any further bytes of the message.
+pub(super) fn compound(mut rest: &[u8], session: &mut Session, call: &mut Call) -> Option<Block> {
+    let mut chain = Chain::default();
     loop {
         let next = Reader::at(rest, 20).le32()?;
         let is_last = (next as usize) < HEADER;
         let bytes = take(&mut rest, if is_last { u64::MAX } else { next.into() });
-        let (status, kind) = (Reader::at(bytes, 8).le32()?, Reader::at(bytes, 12).le16()?);
-        let id = u64::from_le_bytes(Reader::at(bytes, 24).array()?);
-        let target = match (call.direction, status) {
-            (ToServer, _) => request(kind, id, Command(bytes), session, call),
-            (ToClient, STATUS_PENDING) => None,
-            (ToClient, _) => {
-                match (session.answered(id), matches!(status, 0 | STATUS_BUFFER_OVERFLOW)) {
-                    (Some(Awaited::Share(name)), granted) => {
-                        session.connect(
-                            name,
-                            granted && bytes.get(HEADER + 2) == Some(&PIPE_SHARE),
-                            call,
-                        );
-                        None
-                    }
-                    (Some(awaited), true) => response(kind, awaited, Command(bytes), session, call),
-                    _ => None,
-                }
+        let at = |offset| Reader::at(bytes, offset);
+        let flags = at(16).le32()?;
+        let mut header = Header {
+            version: 2,
+            command: at(12).le16()?,
+            message: at(24).le64()?,
+            session: at(40).le64()?,
+            tree: if flags & ASYNC == 0 { at(36).le32()? } else { 0 },
+        };
+        let target = match call.direction {
+            ToServer => {
+                let inherited = chain.relate(&mut header, flags & RELATED != 0, session, call);
+                request(header, Command { bytes, inherited }, &mut chain, session, call)
+            }
+            ToClient => {
+                let command = Command { bytes, inherited: None };
+                response(header, Status::Nt(at(8).le32()?), command, session, call)
             }
         };
         if is_last {
@@ -80,53 +100,162 @@ pub(super) fn compound(mut rest: &[u8], session: &mut Session, call: &mut Call) 
     }
 }
 
+/// What the related commands of a compound take from those before them.
+#[derive(Default)]
+struct Chain {
+    header: Option<Header>,
+    handle: Option<Handle>,
+    /// Of a create, until a related command needs its file.
+    name: Option<Vec<u8>>,
+}
+
+impl Chain {
+    fn relate(
+        &mut self,
+        header: &mut Header,
+        is_related: bool,
+        session: &mut Session,
+        call: &mut Call,
+    ) -> Option<Handle> {
+        let Some(earlier) = self.header.filter(|_| is_related) else {
+            *self = Self { header: Some(*header), ..Self::default() };
+            return None;
+        };
+        (header.session, header.tree) = (earlier.session, earlier.tree);
+        if matches!(header.command, READ | WRITE | IOCTL | SET_INFO | CLOSE) && self.name.is_some()
+        {
+            session.open(self.handle?, self.name.take(), call);
+        }
+        self.handle
+    }
+}
+
 fn request(
-    kind: u16,
-    id: u64,
+    header: Header,
     command: Command,
+    chain: &mut Chain,
     session: &mut Session,
     call: &mut Call,
-) -> Option<Handle> {
-    match kind {
-        SESSION_SETUP => session.logon(command.0, call),
-        TREE_CONNECT => session.await_response(id, Awaited::Share(command.name(4)?)),
-        CREATE => session.await_response(id, Awaited::Handle(command.name(44)?)),
-        CLOSE => session.close(command.handle(8)?, call),
-        READ => session.await_response(id, Awaited::Data(command.handle(16)?)),
+) -> Option<Block> {
+    let mut block = |handle, offset| {
+        chain.handle = Some(handle);
+        Block { header, handle, offset }
+    };
+    let detail = match header.command {
+        NEGOTIATE => {
+            let offers = command.at(36).0.as_chunks().0.iter();
+            let offers = offers.take(MAX_DIALECTS.min(command.u16(2)? as usize));
+            let text = |&offer| Dialect::V2(u16::from_le_bytes(offer)).to_string().into_bytes();
+            Detail::Negotiate(Box::new(Negotiate {
+                offers: offers.map(text).collect(),
+                client: command.at(12).array().map(Guid),
+                ..Negotiate::default()
+            }))
+        }
+        SESSION_SETUP => Detail::Logon(Box::new(Logon::of(command.bytes))),
+        TREE_CONNECT => Detail::Connect(Box::new(Connect::to(command.name(4)?))),
+        CREATE => {
+            let create = Create::new(command.name(44)?, command.u32(36), command.u32(40)?);
+            chain.handle = Some(Handle::Alias(header.message));
+            chain.name = Some(create.name.clone());
+            Detail::Create(Box::new(create))
+        }
+        CLOSE => {
+            session.request_close(header, command.handle(8)?, call);
+            return None;
+        }
+        READ => {
+            let block = block(command.handle(16)?, command.at(8).le64());
+            session.await_response(header).read = Some(block);
+            return None;
+        }
         WRITE => {
-            session.data(command.handle(16)?, command.data(command.u16(2)?, command.u32(4)?), call);
-            return command.handle(16);
+            let block = block(command.handle(16)?, command.at(8).le64());
+            return session.data(block, command.data(command.u16(2)?, command.u32(4)?), call);
         }
         IOCTL if command.u32(4)? == PIPE_TRANSCEIVE => {
-            session.data(
-                command.handle(8)?,
-                command.data(command.u32(24)?, command.u32(28)?),
-                call,
-            );
-            session.await_response(id, Awaited::Data(command.handle(8)?));
+            let block = block(command.handle(8)?, None);
+            let data = command.data(command.u32(24)?, command.u32(28)?);
+            let awaited =
+                if session.carries_rpc(block.handle) || dcerpc::begins_stream(data, ToServer) {
+                    session.await_response(header)
+                } else {
+                    session.request(header, Detail::Control(PIPE_TRANSCEIVE), call)
+                };
+            awaited.read = Some(block);
+            session.data(block, data, call);
+            return None;
         }
-        _ => {}
-    }
+        IOCTL => Detail::Control(command.u32(4)?),
+        SET_INFO => set_info(command, session)?,
+        // Too frequent, and too dull, for a record.
+        QUERY_INFO | CANCEL => return None,
+        _ => Detail::None,
+    };
+    session.request(header, detail, call);
     None
 }
 
+/// `None` for what is neither a renaming nor a deletion.
+fn set_info(command: Command, session: &mut Session) -> Option<Detail> {
+    let (handle, info) = (command.handle(16)?, command.data(command.u16(8)?, command.u32(4)?));
+    match command.at(2).array()? {
+        [FILE_INFO, RENAME_INFO] => {
+            let to = take(&mut Reader::at(info, 20).0, Reader::at(info, 16).le32()?.into());
+            let names = Box::new([session.name_of(handle), name(to, true)]);
+            Some(Detail::Rename { names, handle: Some(handle) })
+        }
+        [FILE_INFO, DISPOSITION_INFO] => {
+            let deletes = info.first()? & 1 != 0;
+            Some(Detail::Disposition {
+                name: session.name_of(handle),
+                handle: Some(handle),
+                deletes,
+            })
+        }
+        _ => None,
+    }
+}
+
 fn response(
-    kind: u16,
-    awaited: Awaited,
+    header: Header,
+    status: Status,
     command: Command,
     session: &mut Session,
     call: &mut Call,
-) -> Option<Handle> {
-    match (kind, awaited) {
-        (CREATE, Awaited::Handle(name)) => session.opened(command.handle(64)?, name, call),
-        (IOCTL, Awaited::Data(handle)) => {
-            session.data(handle, command.data(command.u32(32)?, command.u32(36)?), call)
+) -> Option<Block> {
+    let describe = |operation: &mut Operation| describe(operation, status, command);
+    if header.command == NEGOTIATE {
+        // It may answer the negotiation of SMB 1.
+        session.response(
+            Header { command: v1::NEGOTIATE.into(), ..header },
+            status,
+            call,
+            describe,
+        );
+    }
+    let block = session.response(header, status, call, describe)?;
+    match header.command {
+        READ => session.data(block, command.data(command.u16(2)? & 0xff, command.u32(4)?), call),
+        _ => session.data(block, command.data(command.u32(32)?, command.u32(36)?), call).and(None),
+    }
+}
+
+fn describe(operation: &mut Operation, status: Status, command: Command) -> Option<()> {
+    match &mut operation.detail {
+        _ if !status.is_granted() => {}
+        Detail::Negotiate(negotiate) => {
+            operation.dialect = Dialect::V2(command.at(4).le16()?);
+            negotiate.server = command.at(8).array().map(Guid);
+            negotiate.max_sizes = Some([command.u32(32)?, command.u32(36)?]);
         }
-        (READ, Awaited::Data(handle)) => {
-            session.data(handle, command.data(command.u16(2)? & 0xff, command.u32(4)?), call);
-            return Some(handle);
+        Detail::Connect(connect) => connect.share_type = command.at(2).u8(),
+        Detail::Create(create) => {
+            create.handle = command.handle(64);
+            create.read_times(command.at(8))?;
+            create.size = command.at(48).le64()?;
         }
         _ => {}
     }
-    None
+    Some(())
 }

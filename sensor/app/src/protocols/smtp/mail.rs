@@ -7,9 +7,9 @@ use weir_wire::Direction::{self, ToServer};
 use crate::Stage;
 use crate::cut::non_empty;
 use crate::field::Each;
+use crate::file::Files;
 use crate::mime::{Email, Mime};
 use crate::transaction::{At, Content};
-use crate::window::Files;
 
 type Field = crate::field::Field<Mail>;
 

@@ -110,6 +110,9 @@ impl Parser for Smtp {
 
     fn gap(&mut self, length: u64, call: &mut Call) {
         self.partials[call.direction.index()].take();
+        let mail = self.current.filter(|_| call.direction == ToServer);
+        // How much of the attachment is lost depends on its encoding.
+        mail.and_then(|id| self.ledger.get(id)).into_iter().for_each(|e| e.content.files.lose(0));
         match (call.direction, &mut self.mode) {
             (ToClient, _) | (_, Mode::Commands) => self.unanswered.clear(),
             (_, Mode::Chunk { left, .. }) if *left > length => *left -= length,
@@ -233,8 +236,8 @@ impl Smtp {
     fn content(&mut self, bytes: &[u8], call: &mut Call) {
         let entry = self.mail(call);
         let Mail { mime, files, .. } = &mut entry.content;
-        let sink =
-            &mut Sink { files, config: &call.context.config.file, counters: call.context.counters };
+        let (all, counters) = (call.context.config, &mut *call.context.counters);
+        let sink = &mut Sink { files, all, config: &all.file, counters };
         let mime = mime.get_or_insert_with(|| Box::new(Mime::mail()));
         mime.feed(bytes, sink);
         // The envelope is complete once the message begins.
@@ -250,8 +253,11 @@ impl Smtp {
         self.mode = Mode::Commands;
         let Some(entry) = self.current.take().and_then(|id| self.ledger.get(id)) else { return };
         if let Some(mut mime) = entry.content.mime.take() {
-            let (files, config) = (&mut entry.content.files, &call.context.config.file);
-            mime.finish(whole, &mut Sink { files, config, counters: call.context.counters });
+            let (files, all) = (&mut entry.content.files, call.context.config);
+            mime.finish(
+                whole,
+                &mut Sink { files, all, config: &all.file, counters: call.context.counters },
+            );
             entry.content.ended = mime.into_email().map(|email| (email, whole));
         }
         Direction::BOTH.into_iter().for_each(|direction| entry.end(direction));

@@ -57,19 +57,8 @@ pub struct Validity {
     pub not_after: i64,
 }
 
-/// The next DER element's tag and contents.
-fn element<'a>(reader: &mut Reader<'a>) -> Option<(u8, &'a [u8])> {
-    let tag = reader.u8()?;
-    let contents = match reader.u8()? {
-        length @ ..=0x7f => reader.bytes(length.into())?,
-        width @ 0x81..=0x84 => reader.vector(usize::from(width & 7))?,
-        _ => return None,
-    };
-    Some((tag, contents))
-}
-
 fn element_of<'a>(reader: &mut Reader<'a>, wanted: u8) -> Option<&'a [u8]> {
-    element(reader).and_then(|(tag, contents)| (tag == wanted).then_some(contents))
+    reader.der().and_then(|(tag, contents)| (tag == wanted).then_some(contents))
 }
 
 #[derive(Clone, Copy)]
@@ -87,7 +76,7 @@ impl<'a> Certificate<'a> {
         let certificate = element_of(&mut Reader(der), SEQUENCE)?;
         let fields = &mut Reader(element_of(&mut Reader(certificate), SEQUENCE)?);
         if fields.0.first() == Some(&EXPLICIT_VERSION) {
-            element(fields)?;
+            fields.der()?;
         }
         let (serial, _algorithm) = (element_of(fields, INTEGER)?, element_of(fields, SEQUENCE)?);
         let mut next = || element_of(fields, SEQUENCE);
@@ -97,13 +86,12 @@ impl<'a> Certificate<'a> {
 
     fn extension(self, wanted: &[u8]) -> Option<&'a [u8]> {
         let mut rest = Reader(self.rest);
-        let (_, all) =
-            std::iter::from_fn(|| element(&mut rest)).find(|(tag, _)| *tag == EXTENSIONS)?;
+        let (_, all) = std::iter::from_fn(|| rest.der()).find(|(tag, _)| *tag == EXTENSIONS)?;
         let mut all = Reader(element_of(&mut Reader(all), SEQUENCE)?);
         std::iter::from_fn(|| element_of(&mut all, SEQUENCE)).find_map(|extension| {
             let mut parts = Reader(extension);
             element_of(&mut parts, OBJECT_ID).filter(|id| *id == wanted)?;
-            Some(std::iter::from_fn(|| element(&mut parts)).last()?.1)
+            Some(std::iter::from_fn(|| parts.der()).last()?.1)
         })
     }
 
@@ -113,7 +101,7 @@ impl<'a> Certificate<'a> {
             self.extension(SUBJECT_ALT_NAME).and_then(|v| element_of(&mut Reader(v), SEQUENCE));
         let mut names = Reader(names.unwrap_or_default());
         let text = |address: IpAddr| address.to_string().into_bytes().into();
-        std::iter::from_fn(move || element(&mut names)).filter_map(move |(tag, name)| match tag {
+        std::iter::from_fn(move || names.der()).filter_map(move |(tag, name)| match tag {
             0x81 | 0x82 | 0x86 => Some(name.into()),
             0x87 if name.len() == 4 => Some(text(<[u8; 4]>::try_from(name).ok()?.into())),
             0x87 => Some(text(<[u8; 16]>::try_from(name).ok()?.into())),
@@ -128,7 +116,7 @@ impl<'a> Certificate<'a> {
 }
 
 fn time(reader: &mut Reader) -> Option<i64> {
-    let (tag, text) = element(reader)?;
+    let (tag, text) = reader.der()?;
     let mut text = Reader(text);
     let mut number = |digits: usize| parse::<u32>(text.bytes(digits)?);
     let year = match tag {
@@ -147,8 +135,7 @@ pub(super) fn push_name(out: &mut Vec<u8>, name: &[u8]) {
         let mut separator: &[u8] = if out.is_empty() { b"" } else { b", " };
         while let Some(attribute) = element_of(&mut attributes, SEQUENCE) {
             let reader = &mut Reader(attribute);
-            let Some((id, (tag, value))) = element_of(reader, OBJECT_ID).zip(element(reader))
-            else {
+            let Some((id, (tag, value))) = element_of(reader, OBJECT_ID).zip(reader.der()) else {
                 continue;
             };
             out.extend_from_slice(std::mem::replace(&mut separator, b" + "));

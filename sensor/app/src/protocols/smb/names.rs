@@ -1,0 +1,137 @@
+//! What EVE calls SMB's numbers.
+
+pub(super) const DISPOSITIONS: [&str; 6] = [
+    "FILE_SUPERSEDE",
+    "FILE_OPEN",
+    "FILE_CREATE",
+    "FILE_OPEN_IF",
+    "FILE_OVERWRITE",
+    "FILE_OVERWRITE_IF",
+];
+
+/// The dialects of SMB 1 that servers still choose.
+pub(super) const V1_DIALECTS: [&str; 10] = [
+    "NT LM 0.12",
+    "NT LANMAN 1.0",
+    "LANMAN2.1",
+    "LM1.2X002",
+    "LANMAN1.0",
+    "DOS LANMAN2.1",
+    "DOS LM1.2X002",
+    "Windows for Workgroups 3.1a",
+    "MICROSOFT NETWORKS 3.0",
+    "PC NETWORK PROGRAM 1.0",
+];
+
+pub(super) fn v2_command(command: u16) -> Option<&'static str> {
+    const NAMES: [&str; 19] = [
+        "NEGOTIATE_PROTOCOL",
+        "SESSION_SETUP",
+        "SESSION_LOGOFF",
+        "TREE_CONNECT",
+        "TREE_DISCONNECT",
+        "CREATE",
+        "CLOSE",
+        "FLUSH",
+        "READ",
+        "WRITE",
+        "LOCK",
+        "IOCTL",
+        "CANCEL",
+        "KEEPALIVE",
+        "FIND",
+        "CHANGE_NOTIFY",
+        "GET_INFO",
+        "SET_INFO",
+        "BREAK",
+    ];
+    NAMES.get(usize::from(command)).copied()
+}
+
+/// [MS-CIFS] 2.2.2.1.
+pub(super) fn v1_command(command: u8) -> Option<&'static str> {
+    Some(match command {
+        0x00 => "CREATE_DIRECTORY",
+        0x01 => "DELETE_DIRECTORY",
+        0x02 => "OPEN",
+        0x03 => "CREATE",
+        0x04 => "CLOSE",
+        0x05 => "FLUSH",
+        0x06 => "DELETE",
+        0x07 => "RENAME",
+        0x08 => "QUERY_INFORMATION",
+        0x09 => "SET_INFORMATION",
+        0x0a => "READ",
+        0x0b => "WRITE",
+        0x0c => "LOCK_BYTE_RANGE",
+        0x0d => "UNLOCK_BYTE_RANGE",
+        0x0e => "CREATE_TEMPORARY",
+        0x0f => "CREATE_NEW",
+        0x10 => "CHECK_DIRECTORY",
+        0x11 => "PROCESS_EXIT",
+        0x12 => "SEEK",
+        0x13 => "LOCK_AND_READ",
+        0x14 => "WRITE_AND_UNLOCK",
+        0x22 => "SET_INFORMATION2",
+        0x23 => "QUERY_INFORMATION2",
+        0x24 => "LOCKING_ANDX",
+        0x25 => "TRANS",
+        0x26 => "TRANS_SECONDARY",
+        0x27 => "IOCTL",
+        0x2b => "ECHO",
+        0x2c => "WRITE_AND_CLOSE",
+        0x2d => "OPEN_ANDX",
+        0x2e => "READ_ANDX",
+        0x2f => "WRITE_ANDX",
+        0x32 => "TRANS2",
+        0x33 => "TRANS2_SECONDARY",
+        0x34 => "FIND_CLOSE2",
+        0x70 => "TREE_CONNECT",
+        0x71 => "TREE_DISCONNECT",
+        0x72 => "NEGOTIATE_PROTOCOL",
+        0x73 => "SESSION_SETUP_ANDX",
+        0x74 => "LOGOFF_ANDX",
+        0x75 => "TREE_CONNECT_ANDX",
+        0x80 => "QUERY_INFO_DISK",
+        0x81 => "SEARCH",
+        0xa0 => "NT_TRANS",
+        0xa1 => "NT_TRANS_SECONDARY",
+        0xa2 => "NT_CREATE_ANDX",
+        0xa4 => "NT_CANCEL",
+        0xa5 => "NT_RENAME",
+        _ => return None,
+    })
+}
+
+/// [MS-SMB2] 2.2.31 and [MS-FSCC] 2.3.
+pub(super) fn control_code(code: u32) -> Option<&'static str> {
+    Some(match code {
+        0x0006_0194 => "DFS_GET_REFERRALS",
+        0x0006_01b0 => "DFS_GET_REFERRALS_EX",
+        0x0009_003c => "GET_COMPRESSION",
+        0x0009_009c => "GET_OBJECT_ID",
+        0x0009_00a4 => "SET_REPARSE_POINT",
+        0x0009_00a8 => "GET_REPARSE_POINT",
+        0x0009_00c0 => "CREATE_OR_GET_OBJECT_ID",
+        0x0009_00c4 => "SET_SPARSE",
+        0x0009_00eb => "READ_FILE_USN_DATA",
+        0x0009_40cf => "QUERY_ALLOCATED_RANGES",
+        0x0009_4264 => "OFFLOAD_READ",
+        0x0009_80c8 => "SET_ZERO_DATA",
+        0x0009_8208 => "FILE_LEVEL_TRIM",
+        0x0009_8268 => "OFFLOAD_WRITE",
+        0x0009_c040 => "SET_COMPRESSION",
+        0x0011_0018 => "PIPE_WAIT",
+        0x0011_400c => "PIPE_PEEK",
+        0x0011_c017 => "PIPE_TRANSCEIVE",
+        0x0014_0078 => "SRV_REQUEST_RESUME_KEY",
+        0x0014_01d4 => "LMR_REQUEST_RESILIENCY",
+        0x0014_01fc => "QUERY_NETWORK_INTERFACE_INFO",
+        0x0014_0204 => "VALIDATE_NEGOTIATE_INFO",
+        0x0014_4064 => "SRV_ENUMERATE_SNAPSHOTS",
+        0x0014_40f2 => "SRV_COPYCHUNK",
+        0x0014_41bb => "SRV_READ_HASH",
+        0x0014_80f2 => "SRV_COPYCHUNK_WRITE",
+        _ => return None,
+    })
+}

@@ -1,0 +1,224 @@
+//! An open file or pipe: its blocks become files in order, or DCERPC.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use weir_files::{Piece, Pieces};
+use weir_wire::Direction::{self, ToClient, ToServer};
+
+use super::operation::{Detail, Dialect, Guid, Header, Operation, Transfer};
+use super::session::UNKNOWN_NAME;
+use super::status::Status;
+use crate::Stage;
+use crate::file::{Body, Files};
+use crate::ledger::Ledger;
+use crate::parser::Call;
+use crate::protocols::dcerpc::{self, Channel, Exchanges};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+pub(super) enum Handle {
+    V1(u16),
+    V2([u8; 16]),
+    /// Whatever the create with this message id will open: the commands that are compounded with
+    /// it cannot know yet.
+    Alias(u64),
+}
+
+impl Handle {
+    pub fn is_alias(self) -> bool {
+        matches!(self, Self::Alias(_))
+    }
+}
+
+impl fmt::Display for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::V1(id) => write!(f, "{id:04x}"),
+            Self::V2(id) => Guid(id).fmt(f),
+            Self::Alias(_) => Guid([0xff; 16]).fmt(f),
+        }
+    }
+}
+
+/// The place of bytes that are written or read, and the request that says so.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(super) struct Block {
+    pub header: Header,
+    pub handle: Handle,
+    /// A pipe has none.
+    pub offset: Option<u64>,
+}
+
+impl Block {
+    pub fn after(self, length: u64) -> Self {
+        Self { offset: self.offset.map(|offset| offset.saturating_add(length)), ..self }
+    }
+}
+
+/// The writing or the reading of a file.
+#[derive(Debug, Default, Deserialize, Serialize)]
+struct Stream {
+    transaction: Option<u64>,
+    pieces: Pieces,
+    /// What is missing before the next block will not come.
+    lost: bool,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub(super) struct Open {
+    pub handle: Handle,
+    first_handle: Handle,
+    pub name: Vec<u8>,
+    /// The most that there is to read.
+    size: Option<u64>,
+    /// Once the handle has turned out to carry DCERPC, with the request of its latest bytes.
+    channel: Option<Box<(Channel, Header, Dialect)>>,
+    streams: [Stream; 2],
+}
+
+fn with_exchanges(
+    ledger: &mut Ledger<Operation>,
+    (header, dialect): (Header, Dialect),
+    action: impl FnOnce(&mut Exchanges<Operation>),
+) {
+    let wrap = &|exchange| Operation::new(header, dialect, Detail::Rpc(Box::new(exchange)));
+    action(&mut Exchanges { ledger, wrap });
+}
+
+fn pass(piece: Piece, body: &mut Body, call: &mut Call, direction: Direction) {
+    let (config, counters) = (&call.context.config.file, &mut *call.context.counters);
+    match piece {
+        Piece::Next(bytes) => body.append(bytes, config, counters),
+        Piece::Gap(length) => body.skip_ahead(length),
+        Piece::Repeated(bytes) if direction == ToServer => body.overwrite(bytes, config, counters),
+        Piece::Repeated(_) => {}
+    }
+}
+
+impl Stream {
+    fn transfer<'a>(&self, ledger: &'a mut Ledger<Operation>) -> Option<&'a mut Transfer> {
+        match &mut ledger.get(self.transaction?)?.content.detail {
+            Detail::Transfer(transfer) => Some(transfer),
+            _ => None,
+        }
+    }
+
+    /// `size` is that of the file. Reading only its start is like asking HTTP for a range.
+    fn finish(
+        &mut self,
+        (is_closed, size): (bool, Option<u64>),
+        ledger: &mut Ledger<Operation>,
+        call: &mut Call,
+    ) {
+        let Some(Transfer { direction, files, .. }) = self.transfer(ledger) else { return };
+        let Some(body) = files.current() else { return };
+        self.pieces.flush(&mut |piece| pass(piece, body, call, *direction));
+        let (size, length) = (size.filter(|_| *direction == ToClient), self.pieces.position());
+        if is_closed && size.is_some_and(|size| length < size) && !body.window.inspected().0 {
+            files.mark_as_start(length);
+        }
+        files.finish(is_closed || size == Some(length));
+    }
+}
+
+impl Open {
+    pub fn new(handle: Handle, name: Option<Vec<u8>>) -> Self {
+        let streams = [(); 2].map(|()| Stream { lost: name.is_none(), ..Stream::default() });
+        let name = name.unwrap_or_else(|| UNKNOWN_NAME.to_vec());
+        Self { handle, first_handle: handle, name, size: None, channel: None, streams }
+    }
+
+    pub fn answers_to(&self, handle: Handle) -> bool {
+        self.handle == handle || self.first_handle == handle
+    }
+
+    /// Takes what the response to its create says.
+    pub fn identify(&mut self, handle: Handle, size: u64) {
+        (self.handle, self.size) = (handle, Some(size));
+    }
+
+    /// A read at `offset` was beyond the end.
+    pub fn ends_by(&mut self, offset: u64) {
+        self.size = Some(self.size.map_or(offset, |size| size.min(offset)));
+    }
+
+    pub fn carries_rpc(&self) -> bool {
+        self.channel.is_some()
+    }
+
+    pub fn lose(&mut self) {
+        self.streams.iter_mut().for_each(|stream| stream.lost = true);
+    }
+
+    pub fn data(
+        &mut self,
+        block: Block,
+        bytes: &[u8],
+        (dialect, share): (Dialect, &[u8]),
+        ledger: &mut Ledger<Operation>,
+        call: &mut Call,
+    ) {
+        let direction = call.direction;
+        let is_unused = self.streams.iter().all(|stream| stream.transaction.is_none());
+        if self.channel.is_some() || is_unused && dcerpc::begins_stream(bytes, direction) {
+            let fresh = || Box::new((Channel::default(), block.header, dialect));
+            let (channel, header, _) = &mut **self.channel.get_or_insert_with(fresh);
+            *header = block.header;
+            return with_exchanges(ledger, (*header, dialect), |all| {
+                channel.feed(bytes, call, all)
+            });
+        }
+        let stream = &mut self.streams[direction.index()];
+        if stream.transfer(ledger).is_none() {
+            let mut files = Files::default();
+            let is_logged = !block.header.is_transaction();
+            let body = if is_logged { Body::of_file(call.context.config) } else { Body::default() };
+            files.push(&self.name, body, call.context.counters);
+            let (handle, name, share) = (self.handle, self.name.clone(), share.to_vec());
+            let transfer = Transfer { direction, handle, name, share, files };
+            let operation =
+                Operation::new(block.header, dialect, Detail::Transfer(Box::new(transfer)));
+            let entry = ledger.open(operation, call.context);
+            entry.advance(direction, Stage::Start);
+            entry.end(direction.reversed());
+            // Its earlier transaction may have been dropped for room.
+            let lost = stream.lost || stream.transaction.is_some();
+            *stream = Stream { transaction: Some(entry.id), pieces: Pieces::default(), lost };
+        }
+        let Some(body) = stream.transfer(ledger).and_then(|t| t.files.current()) else { return };
+        let patience = call.context.config.whole_files.max_reorder.as_u64();
+        // Nobody reads a file behind its inspection limit, unless it is followed to its end.
+        let is_hurried = std::mem::take(&mut stream.lost) || !body.is_wanted();
+        let offset = block.offset.unwrap_or(stream.pieces.position());
+        let most = if is_hurried { 0 } else { patience };
+        stream.pieces.insert(offset, bytes, most, &mut |piece| pass(piece, body, call, direction));
+    }
+
+    /// `by_client` is false if it is only forgotten.
+    pub fn close(mut self, by_client: bool, ledger: &mut Ledger<Operation>, call: &mut Call) {
+        if let Some((channel, header, dialect)) = self.channel.take().map(|boxed| *boxed) {
+            with_exchanges(ledger, (header, dialect), |all| channel.close(call, all));
+        }
+        for (direction, stream) in Direction::BOTH.into_iter().zip(&mut self.streams) {
+            stream.finish((by_client, self.size), ledger, call);
+            if let Some(entry) = stream.transaction.and_then(|id| ledger.get(id)) {
+                entry.content.status = by_client.then_some(Status::SUCCESS);
+                entry.end(direction);
+            }
+        }
+    }
+
+    /// The connection is over in the call's direction. A file that was read to its end is whole.
+    pub fn end_direction(&mut self, ledger: &mut Ledger<Operation>, call: &mut Call) {
+        if let Some((channel, header, dialect)) = self.channel.as_deref_mut() {
+            with_exchanges(ledger, (*header, *dialect), |all| channel.flush(call, all));
+        }
+        self.streams[call.direction.index()].finish((false, self.size), ledger, call);
+    }
+
+    pub fn heap_size(&self) -> usize {
+        let channel = self.channel.as_ref().map_or(0, |c| size_of_val(&**c) + c.0.heap_size());
+        let pieces = self.streams.iter().map(|stream| stream.pieces.heap_size());
+        self.name.capacity() + channel + pieces.sum::<usize>()
+    }
+}
