@@ -27,7 +27,7 @@ struct ToController(LogLine);
 
 impl Line for ToController {
     fn send(&mut self, batch: LogBatch) {
-        self.0.send(&batch);
+        self.0.send(batch);
     }
 
     fn news(&mut self) -> Option<News> {

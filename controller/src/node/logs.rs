@@ -127,7 +127,7 @@ struct Desk {
 }
 
 impl Desk {
-    fn run(self, stop: &AtomicBool) {
+    fn run(mut self, stop: &AtomicBool) {
         while !stop.load(Ordering::Relaxed) {
             let Some((peer, batch)) = self.listener.receive(IDLE_WAIT) else { continue };
             match self.file.get() {
@@ -143,7 +143,7 @@ impl Desk {
     }
 
     /// Writes this batch and those that follow closely, and then acknowledges them.
-    fn commit(&self, file: &SharedLog, first: (LogPeer, LogBatch)) {
+    fn commit(&mut self, file: &SharedLog, first: (LogPeer, LogBatch)) {
         let mut inbox = Inbox::resume(&file.bookmark());
         let (mut taken, mut senders, mut bytes) = (Vec::new(), BTreeMap::new(), 0);
         let (due, limit) = (Instant::now() + COMMIT_PACE, COMMIT_BYTES.min(file.size_limit() / 4));

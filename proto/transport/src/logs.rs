@@ -1,20 +1,31 @@
 //! The log plane's sockets. Each has a ZeroMQ context of its own, and so its own thread for
 //! encryption, and is used by one thread.
+//!
+//! A batch travels as one zstd frame: JSON shrinks so much that this costs less than encrypting it.
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use prost::bytes::Bytes;
+use prost::bytes::BytesMut;
 use weir_proto::{LogAck, LogBatch, Message};
+use zstd::bulk::Decompressor;
 
 use crate::sockets::{Line, Listener, Sockets};
 use crate::{Client, Error, Node};
 
 /// Batches that may wait for one peer.
 const QUEUE: i32 = 128;
+/// Room for the batches of one commit. Fresh memory for each would cost more than unpacking it.
+const ARENA: usize = 8 << 20;
+const COMPRESSION_LEVEL: i32 = -1;
 
 /// The controller's end.
-pub struct LogListener(Listener);
+pub struct LogListener {
+    listener: Listener,
+    max_message: u64,
+    decompressor: Decompressor<'static>,
+    arena: BytesMut,
+}
 
 /// Whoever sent a batch.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -23,29 +34,38 @@ pub struct LogPeer(Vec<u8>);
 impl LogListener {
     pub(crate) fn open(node: &Node) -> Result<Self, Error> {
         let address = SocketAddr::new(node.listen, node.config.log_port);
-        let listener = node.sockets().listen(address)?;
+        let sockets = node.sockets();
+        let listener = sockets.listen(address)?;
         listener.socket.set_rcvhwm(QUEUE)?;
-        Ok(Self(listener))
+        let (decompressor, arena) = (Decompressor::new()?, BytesMut::with_capacity(ARENA));
+        Ok(Self { listener, max_message: sockets.max_message(), decompressor, arena })
     }
 
     pub(crate) fn port(&self) -> u16 {
-        self.0.port
+        self.listener.port
     }
 
     /// It may return early with nothing.
-    pub fn receive(&self, wait: Duration) -> Option<(LogPeer, LogBatch)> {
-        let Listener { socket, doorman, .. } = &self.0;
+    pub fn receive(&mut self, wait: Duration) -> Option<(LogPeer, LogBatch)> {
+        let Listener { socket, doorman, .. } = &self.listener;
         let sockets = doorman.iter().map(|doorman| &doorman.socket).chain([socket]);
         let mut items: Vec<_> = sockets.map(|socket| socket.as_poll_item(zmq::POLLIN)).collect();
         zmq::poll(&mut items, wait.as_millis() as i64).ok()?;
         while doorman.as_ref().is_some_and(|doorman| doorman.answer().is_ok()) {}
-        let [peer, message] = socket.recv_multipart(zmq::DONTWAIT).ok()?.try_into().ok()?;
-        Some((LogPeer(peer), LogBatch::decode(Bytes::from(message)).ok()?))
+        let [peer, frame] = socket.recv_multipart(zmq::DONTWAIT).ok()?.try_into().ok()?;
+        let size = zstd::zstd_safe::get_frame_content_size(&frame).ok()??;
+        let size = Some(size).filter(|size| *size <= self.max_message)?;
+        // This succeeds once the earlier batches are dropped.
+        let _ = self.arena.try_reclaim(ARENA);
+        self.arena.resize(size as usize, 0);
+        let mut message = self.arena.split();
+        self.decompressor.decompress_to_buffer(&frame, &mut message[..]).ok()?;
+        Some((LogPeer(peer), LogBatch::decode(message.freeze()).ok()?))
     }
 
     pub fn answer(&self, peer: &LogPeer, ack: &LogAck) {
         // A lost answer only makes the sensor ask again.
-        let _ = self.0.socket.send_multipart([&peer.0, &ack.encode_to_vec()], zmq::DONTWAIT);
+        let _ = self.listener.socket.send_multipart([&peer.0, &ack.encode_to_vec()], zmq::DONTWAIT);
     }
 }
 
@@ -75,8 +95,10 @@ impl Node {
 
 impl LogLine {
     /// Lost if there is no controller or its queue is full.
-    pub fn send(&mut self, batch: &LogBatch) {
-        if let Err(error) = self.try_send(batch) {
+    pub fn send(&mut self, batch: LogBatch) {
+        // The controller reads only the text.
+        let (types, kinds, flow_ids) = Default::default();
+        if let Err(error) = self.try_send(&LogBatch { types, kinds, flow_ids, ..batch }) {
             self.news = Some(LogNews::Fault(error.to_string()));
         }
     }
@@ -94,7 +116,8 @@ impl LogLine {
             self.line = Some((term, line));
         }
         if let Some((_, line)) = &self.line {
-            let _ = line.socket.send(message, zmq::DONTWAIT);
+            let frame = zstd::bulk::compress(&message, COMPRESSION_LEVEL)?;
+            let _ = line.socket.send(frame, zmq::DONTWAIT);
         }
         Ok(())
     }
