@@ -43,6 +43,8 @@ impl Due {
 pub(crate) struct Ledger<T> {
     /// By id.
     entries: VecDeque<Entry<T>>,
+    /// Those that had to make room, until they are logged.
+    evicted: Vec<Entry<T>>,
     next_id: u64,
     /// The entries that the parser has had in hand since [`AnyLedger::due`].
     touched: SmallVec<[u64; 2]>,
@@ -54,8 +56,8 @@ pub(crate) struct Ledger<T> {
 
 impl<T> Default for Ledger<T> {
     fn default() -> Self {
-        let (touched, queue) = Default::default();
-        Self { entries: VecDeque::new(), next_id: 0, touched, queue, due: Due::NOTHING }
+        let (entries, evicted, touched, queue) = Default::default();
+        Self { entries, evicted, next_id: 0, touched, queue, due: Due::NOTHING }
     }
 }
 
@@ -91,7 +93,8 @@ impl<T: Content> Ledger<T> {
             if oldest.due() != Due::NOTHING && self.entries.len() < max.saturating_mul(BURST) {
                 break;
             }
-            self.entries.pop_front();
+            let oldest = self.entries.pop_front().filter(|entry| !entry.is_logged);
+            self.evicted.extend(oldest.filter(|_| self.evicted.len() < max.saturating_mul(BURST)));
             context.counters.count(Limit::Transactions);
         }
     }
@@ -205,7 +208,7 @@ impl<T: Content> AnyLedger for Ledger<T> {
         if self.queue.len() > 2 * self.entries.len() {
             self.queue.retain(|&mut id| position(&self.entries, id).is_some());
         }
-        self.due
+        if self.evicted.is_empty() { self.due } else { self.due.with(Due::FINISHED) }
     }
 
     fn visit_changed(
@@ -222,6 +225,11 @@ impl<T: Content> AnyLedger for Ledger<T> {
     }
 
     fn visit_finished(&mut self, protocol: Protocol, scratch: &mut Scratch, visitor: Visitor) {
+        for mut entry in std::mem::take(&mut self.evicted) {
+            Direction::BOTH.into_iter().for_each(|direction| entry.content.cut_short(direction));
+            scratch.reset();
+            visitor(&entry.whole(protocol, entry.opener(), scratch));
+        }
         self.work_off(Due::FINISHED, |entry| {
             scratch.reset();
             visitor(&entry.whole(protocol, entry.opener(), scratch));
@@ -246,13 +254,13 @@ impl<T: Content> AnyLedger for Ledger<T> {
     }
 
     fn is_over(&self) -> bool {
-        self.entries.iter().all(|entry| entry.is_logged)
+        self.evicted.is_empty() && self.entries.iter().all(|entry| entry.is_logged)
     }
 
     fn heap_size(&self) -> usize {
         let spilled = [&self.touched, &self.queue].into_iter().filter(|ids| ids.spilled());
-        self.entries.capacity() * size_of::<Entry<T>>()
-            + self.entries.iter().map(Entry::heap_size).sum::<usize>()
+        (self.entries.capacity() + self.evicted.capacity()) * size_of::<Entry<T>>()
+            + self.entries.iter().chain(&self.evicted).map(Entry::heap_size).sum::<usize>()
             + spilled.map(|ids| ids.capacity() * size_of::<u64>()).sum::<usize>()
     }
 }

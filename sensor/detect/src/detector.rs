@@ -43,7 +43,6 @@ pub struct Detector {
     pub(crate) labels: Labels,
     hash: RuleSetHash,
     loaded: usize,
-    is_whole: bool,
     file_needs: weir_files::Needs,
     skipped: Vec<Skipped>,
 }
@@ -64,8 +63,6 @@ impl Detector {
         let roles = (0..).map(|index| shard.map_or(Role::Alert, |shard| shard.role(index)));
         let mut present: Vec<_> =
             rules.rules().iter().zip(roles).filter(|(_, role)| *role != Role::Absent).collect();
-        let is_whole =
-            present.iter().filter(|(_, role)| *role == Role::Alert).count() == rules.rules().len();
         present.sort_by_cached_key(|(rule, _)| rank(rule));
 
         let mut parser = Parser::new(config);
@@ -102,7 +99,6 @@ impl Detector {
             home_net: rules.home_net().clone(),
             hash: rules.hash(),
             loaded,
-            is_whole,
             file_needs: crate::keyword::file::needs(rules),
             skipped,
         })
@@ -111,11 +107,6 @@ impl Detector {
     /// How many rules alert here.
     pub fn loaded(&self) -> usize {
         self.loaded
-    }
-
-    /// Whether no rule alerts in another shard.
-    pub fn is_whole(&self) -> bool {
-        self.is_whole
     }
 
     /// What the rules of all shards need to know about files.

@@ -222,6 +222,16 @@ fn a_request_without_an_answer_is_logged_at_the_end_of_its_flow() {
 }
 
 #[test]
+fn transactions_that_make_room_for_others_are_logged_too() {
+    let mut settings = logging();
+    settings.app.max_transactions = 2;
+    let requests = b"GET / HTTP/1.0\r\n\r\n".repeat(20);
+    let records = undisturbed(talk(80, &[&requests]), &settings).of_type("http");
+    let ids: BTreeSet<_> = records.iter().map(|record| record["tx_id"].as_u64().unwrap()).collect();
+    assert_eq!((records.len(), ids), (20, (0..20).collect()));
+}
+
+#[test]
 fn a_mail_is_logged_with_its_header_and_links() {
     let output = undisturbed(mail(), &logging());
     let expected = json!({"from": "a@b", "to": ["\"C, c\" <c@d>", "e@f"], "subject": "hi", "status": "PARSE_DONE", "url": ["example.org/x"]});
