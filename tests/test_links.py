@@ -141,7 +141,7 @@ def test_after_a_restart_of_everything_no_packet_goes_to_the_dead(site, capture)
 def test_a_name_that_two_sensors_share_drains_neither(site):
     site.start_all(sensors=1)
     site.start("sensor", "twin", "--set", "cluster.name=sensor-1")
-    twins = site.until(lambda status: status["settled"] and len(status["sensors"]) == 2, "the twin")["sensors"]
+    twins = site.until(lambda status: [one["state"] for one in status["sensors"]] == ["active"] * 2, "both")["sensors"]
     refusal = site.ask("drain", "sensor-1", "--force")
     assert refusal.returncode != 0 and all(twin["id"] in refusal.stderr for twin in twins)
     assert site.ask("drain", twins[0]["id"]).returncode == 0

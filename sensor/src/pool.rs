@@ -179,10 +179,11 @@ impl Pool {
         }
     }
 
-    /// Waits until all that was pushed is inspected.
+    /// Waits until all that was pushed is inspected, and all its hits can be collected.
     pub(crate) fn drain(&mut self) {
         match &mut self.crew {
-            Crew::Inline(inline) => _ = inline.caught_up(),
+            // An engine gives out what it has counted only in a sweep.
+            Crew::Inline(inline) => inline.caught_up().sweep(Time::ZERO),
             Crew::Threads(dispatcher) => dispatcher.drain(),
         }
     }
