@@ -1,6 +1,7 @@
 """Starting inputs for the fuzz targets, cut from the shared captures and rules."""
 
 import gzip
+import lzma
 import re
 import struct
 from collections import defaultdict
@@ -50,6 +51,8 @@ def all_seeds(shared: Path) -> Iterator[tuple[str, bytes]]:
     rules = [line for case in cases for line in (case / "input.rules").read_bytes().splitlines()[:3]]
     for packed in sorted((shared / "rules").glob("*.rules.gz")):
         rules += gzip.decompress(packed.read_bytes()).splitlines()[::100]
+    text = b"\n".join(rules[:10])
+    yield from (("files", b"\0\x20" + gzip.compress(text, mtime=0)), ("files", b"\3\x20" + lzma.compress(text)))
     for rule in rules:
         yield "rules", rule
         options = re.sub(rb"(msg|reference|metadata|classtype|flow):[^;]*;", b"", rule.partition(b"(")[2][:-1])

@@ -150,6 +150,8 @@ def test_the_field_cases_of_files_pass(weir, shared):
 
 # docs/files.md gives the reason for each.
 DIFFERENT = {"bug-4953", "http-gap-simple", "http-gap-whole-body", "smb2-04", "tcp-rst-unacked-stream-12"}
+# This one has a file too, but wants a flow record for a mirror's tunnel.
+DIFFERENT |= {"bug-6402-01"}
 NEEDS = {"smb", "dcerpc", "fileinfo", "filestore", "filemd5"}
 
 

@@ -111,6 +111,10 @@ impl Window {
         (self.gaps, state, self.size)
     }
 
+    pub fn has_gaps(&self) -> bool {
+        self.gaps
+    }
+
     pub fn is_over(&self) -> bool {
         self.end.is_some()
     }

@@ -135,3 +135,13 @@ fn ranges_that_never_meet_are_evicted_before_any_flow() {
     assert!(report.degraded["evicted_ranges"] > 0);
     assert_eq!(report.degraded["evicted_flows"], 0);
 }
+
+#[test]
+fn blocks_that_cannot_be_put_in_order_are_still_inspected() {
+    let hits = |options| {
+        let rule = format!("alert smb any any -> any any (file.data; {options} sid:1;)");
+        run(&samples::backward_reads(), &rule, &Settings::default(), |_| false).hits.len()
+    };
+    let options = [r#"content:"early";"#, r#"content:"late";"#, r#"content:"late"; startswith;"#];
+    assert_eq!(options.map(hits), [1, 1, 0]);
+}

@@ -55,7 +55,9 @@ fn upload() -> Vec<u8> {
         let head = format!("--B\r\nContent-Disposition: form-data; filename={name}\r\n\r\n");
         [head.as_bytes(), &content(size), b"\r\n"].concat()
     };
-    let body = [part("first.txt", 3000), part("second.txt", 12_000), b"--B--\r\n".into()].concat();
+    let body =
+        [part("first.txt", 3000), part("second.txt", 12_000), b"--B--".into(), vec![0; 3000]]
+            .concat();
     message(
         "POST /up HTTP/1.1",
         "Host: h\r\nContent-Type: multipart/form-data; boundary=B\r\n",
@@ -203,5 +205,22 @@ pub fn lonely_ranges() -> Capture {
         capture.extend(peers.converse(&[&get("/a"), &range(&file, 10, 60_000)], 30_000));
         capture.extend(peers.play(">FA <FA >A"));
     }
+    capture
+}
+
+/// Reads through a handle whose opening was not seen: the end of a file, and then its start.
+pub fn backward_reads() -> Capture {
+    let read = |id, flags, offset: u64, data: &[u8]| {
+        let (length, offset) = ([data.len() as u8], offset.to_le_bytes());
+        compound(&[command(8, id, flags, &[(2, &[160]), (4, &length), (8, &offset)], data)])
+    };
+    let messages = [
+        read(1, 0, 5000, b""),
+        read(1, 1, 0, b"late"),
+        read(2, 0, 0, b""),
+        read(2, 1, 0, b"early"),
+    ];
+    let mut capture = Capture::default();
+    connect(&mut capture, (40_000, 445), &messages, 900);
     capture
 }

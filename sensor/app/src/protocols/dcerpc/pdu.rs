@@ -19,6 +19,7 @@ pub(super) const AUTH3: u8 = 16;
 const FIRST_FRAGMENT: u8 = 1;
 const LAST_FRAGMENT: u8 = 2;
 const HAS_OBJECT: u8 = 0x80;
+const LITTLE_ENDIAN: u8 = 0x10;
 
 pub(super) const STREAM_HEADER: usize = 16;
 const DATAGRAM_HEADER: usize = 80;
@@ -73,7 +74,7 @@ struct Ndr<'a> {
 
 impl<'a> Ndr<'a> {
     fn at(bytes: &'a [u8], offset: usize, representation: u8) -> Self {
-        Self { reader: Reader::at(bytes, offset), little: representation & 0x10 != 0 }
+        Self { reader: Reader::at(bytes, offset), little: representation & LITTLE_ENDIAN != 0 }
     }
 
     fn u16(&mut self) -> Option<u16> {
@@ -170,7 +171,9 @@ impl<'a> Pdu<'a> {
             is_last: !is_fragment || is_last,
             stub: take(&mut bytes.get(DATAGRAM_HEADER..)?, at(74).u16()?.into()),
         };
-        let id = CallId { number: at(64).u32()?, activity: at(40).uuid() };
+        // It only has to be unique, so it is read as Suricata logs it, whatever the byte order.
+        let activity = Ndr::at(bytes, 40, LITTLE_ENDIAN).uuid();
+        let id = CallId { number: at(64).u32()?, activity };
         let fragment = matches!(kind, REQUEST | RESPONSE).then_some(fragment);
         Some(Self { kind, version: [4, 0], id, fragment, lists: at(bytes.len()) })
     }

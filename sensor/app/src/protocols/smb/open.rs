@@ -9,11 +9,11 @@ use weir_wire::Direction::{self, ToClient, ToServer};
 use super::operation::{Detail, Dialect, Guid, Header, Operation, Transfer};
 use super::session::UNKNOWN_NAME;
 use super::status::Status;
-use crate::Stage;
 use crate::file::{Body, Files};
 use crate::ledger::Ledger;
 use crate::parser::Call;
 use crate::protocols::dcerpc::{self, Channel, Exchanges};
+use crate::{Limit, Stage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(super) enum Handle {
@@ -90,7 +90,10 @@ fn pass(piece: Piece, body: &mut Body, call: &mut Call, direction: Direction) {
     match piece {
         Piece::Next(bytes) => body.append(bytes, config, counters),
         Piece::Gap(length) => body.skip_ahead(length),
-        Piece::Repeated(bytes) if direction == ToServer => body.overwrite(bytes, config, counters),
+        // Reading again brings nothing new, unless a gap was passed over.
+        Piece::Repeated(bytes) if direction == ToServer || body.window.has_gaps() => {
+            body.overwrite(bytes, config, counters)
+        }
         Piece::Repeated(_) => {}
     }
 }
@@ -114,7 +117,7 @@ impl Stream {
         let Some(body) = files.current() else { return };
         self.pieces.flush(&mut |piece| pass(piece, body, call, *direction));
         let (size, length) = (size.filter(|_| *direction == ToClient), self.pieces.position());
-        if is_closed && size.is_some_and(|size| length < size) && !body.window.inspected().0 {
+        if is_closed && size.is_some_and(|size| length < size) && !body.window.has_gaps() {
             files.mark_as_start(length);
         }
         files.finish(is_closed || size == Some(length));
@@ -191,7 +194,12 @@ impl Open {
         let is_hurried = std::mem::take(&mut stream.lost) || !body.is_wanted();
         let offset = block.offset.unwrap_or(stream.pieces.position());
         let most = if is_hurried { 0 } else { patience };
-        stream.pieces.insert(offset, bytes, most, &mut |piece| pass(piece, body, call, direction));
+        stream.pieces.insert(offset, bytes, most, &mut |piece| {
+            if matches!(piece, Piece::Gap(_)) && !is_hurried {
+                call.count(Limit::FilePieces);
+            }
+            pass(piece, body, call, direction);
+        });
     }
 
     /// `by_client` is false if it is only forgotten.
