@@ -21,6 +21,7 @@ demo: build
 
 test: lint build
 	deploy/install-tools lab test
+	command -v suricata8 || [ ! -d ../shared/verify ] || $$([ $$(id -u) = 0 ] || echo sudo) ../shared/verify/install-suricata8
 	cargo test --workspace --locked
 	$(VENV)/pytest
 

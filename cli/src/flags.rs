@@ -168,6 +168,9 @@ impl Inspection {
         if let Some(filter) = &self.filter {
             settings.set_value("capture.filter", filter)?;
         }
+        if settings.config.outputs.eve.interface.is_none() && !self.interface.is_empty() {
+            settings.set_value("outputs.eve.interface", self.interface.join(","))?;
+        }
         if let Some(threads) = self.threads {
             settings.set_value("sensor.threads", threads)?;
         }

@@ -42,6 +42,10 @@ pub fn run(args: Args) -> Result<()> {
     let mut config = settings.config;
     config.controller.settings = Some(shared);
     config.outputs.dir = args.log_dir.unwrap_or(config.outputs.dir);
+    let interfaces = &config.balancer.input.interfaces;
+    if config.outputs.eve.interface.is_none() && !interfaces.is_empty() {
+        config.outputs.eve.interface = Some(interfaces.join(","));
+    }
     config.controller.policy = args.policy.unwrap_or(config.controller.policy);
     config.logs.check()?;
     config.controller.logs = config.logs.clone();

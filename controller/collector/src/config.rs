@@ -84,11 +84,14 @@ pub struct Eve {
     pub payload: bool,
     /// The seed of `community_id`. Use the same one in every tool whose records you join.
     pub community_id_seed: u16,
+    /// The `in_iface` of every alert. By default, the interfaces of `-i`, or on a controller those of
+    /// `balancer.input.interfaces`.
+    pub interface: Option<String>,
 }
 
 impl Default for Eve {
     fn default() -> Self {
-        Self { enabled: true, payload: false, community_id_seed: 0 }
+        Self { enabled: true, payload: false, community_id_seed: 0, interface: None }
     }
 }
 

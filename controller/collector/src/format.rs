@@ -9,6 +9,7 @@ use crate::{Event, Outputs};
 #[derive(Clone, Debug)]
 pub struct Format {
     host: Option<String>,
+    interface: Option<String>,
     payload: bool,
     community_id_seed: u16,
     /// Off for PostgreSQL, which cannot store that character.
@@ -19,6 +20,7 @@ impl Format {
     pub fn new(config: &Outputs) -> Self {
         Self {
             host: config.host.clone(),
+            interface: config.eve.interface.clone(),
             payload: config.eve.payload,
             community_id_seed: config.eve.community_id_seed,
             keeps_nul: true,

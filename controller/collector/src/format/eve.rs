@@ -13,9 +13,9 @@ use super::Format;
 use crate::{Event, Signature};
 
 /// An alert's own members, which its transaction cannot stand in for.
-const OWN_MEMBERS: &str = "timestamp flow_id pcap_cnt event_type vlan src_ip src_port dest_ip \
-    dest_port proto ip_v icmp_type icmp_code pkt_src community_id tx_id alert tunnel app_proto \
-    direction flow payload payload_printable stream host";
+const OWN_MEMBERS: &str = "timestamp flow_id in_iface pcap_cnt event_type vlan src_ip src_port \
+    dest_ip dest_port proto ip_v icmp_type icmp_code pkt_src community_id tx_id alert tunnel \
+    app_proto direction flow payload payload_printable stream host";
 
 pub fn write(format: &Format, event: &Event, out: &mut Vec<u8>) {
     if format.keeps_nul {
@@ -61,6 +61,7 @@ fn header(json: &mut Json, format: &Format, hit: &Hit, kind: &str, origin: Optio
     let ends = hit.endpoints.unwrap_or_default();
     let is_from_wire = origin == Some(Origin::Wire);
     json.put("timestamp", Timestamp(hit.stamp())).put("flow_id", non_zero(hit.flow_id));
+    json.put("in_iface", format.interface.as_ref());
     json.put("pcap_cnt", non_zero(hit.packet).filter(|_| is_from_wire));
     json.put("event_type", kind).list("vlan", hit.vlans.iter().copied());
     json.endpoints(&convert(&ends)).put("ip_v", if ends.ipv6 { 6 } else { 4 });

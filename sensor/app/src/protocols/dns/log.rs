@@ -73,15 +73,19 @@ impl<'a> Writer<'a> {
         self.message.section(section).take(MAX_QUESTIONS)
     }
 
+    /// A record with several strings is one for each.
+    fn values(&self, section: Section) -> impl Iterator<Item = Record> + use<'a> {
+        let message = self.message;
+        self.section(section).flat_map(move |record| strings(message, record)).take(MAX_QUESTIONS)
+    }
+
     fn members(&mut self, id: u64, json: &mut Json) {
         let is_request = self.header.direction() == Direction::ToServer;
         json.put("type", if is_request { "request" } else { "response" });
         json.put("tx_id", id);
         self.header(json);
         json.objects("queries", self.section(Section::Questions), |json, r| self.named(r, json));
-        // A record with several strings is an answer for each.
-        let message = self.message;
-        let answers = self.section(Section::Answers).flat_map(|record| strings(message, record));
+        let answers = self.values(Section::Answers);
         json.objects("answers", answers, |json, record| self.resource(record, json));
         if self.section(Section::Answers).next().is_some()
             && !json.wrote(|json| _ = json.object("grouped", |json| self.grouped(json)))
@@ -91,7 +95,7 @@ impl<'a> Writer<'a> {
         for (key, section) in
             [("authorities", Section::Authorities), ("additionals", Section::Additionals)]
         {
-            let records = self.section(section).flat_map(|record| strings(message, record));
+            let records = self.values(section);
             json.objects(key, records, |json, record| self.resource(record, json));
         }
     }
@@ -197,16 +201,15 @@ impl<'a> Writer<'a> {
 
     /// The answers' data by type.
     fn grouped(&mut self, json: &mut Json) {
-        let (message, mut done) = (self.message, Vec::new());
+        let mut done = Vec::new();
         for first in self.section(Section::Answers) {
             let name = TYPES.iter().find(|(_, kind)| *kind == u64::from(first.kind));
             let Some((name, _)) = name.filter(|_| !done.contains(&first.kind)) else { continue };
             done.push(first.kind);
-            let alike = self.section(Section::Answers).filter(|record| record.kind == first.kind);
+            let alike = self.values(Section::Answers).filter(|record| record.kind == first.kind);
             if matches!(first.kind, SOA | SRV | SSHFP) {
                 json.objects(name, alike, |json, record| self.structure(record, json));
             } else {
-                let alike = alike.flat_map(|record| strings(message, record));
                 json.list(name, alike.map(|record| self.text(record)));
             }
         }
@@ -220,7 +223,7 @@ fn strings(message: Message<'_>, record: Record) -> impl Iterator<Item = Record>
         let data = current.data + 1 + usize::from(length);
         (data < record.end).then_some(Record { data, ..record })
     };
-    std::iter::successors(Some(record), next).take(MAX_QUESTIONS)
+    std::iter::successors(Some(record), next)
 }
 
 fn options(data: &[u8], json: &mut Json) {
