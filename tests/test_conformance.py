@@ -1,5 +1,6 @@
 """weir against Suricata's recorded answers, and against itself under every matcher and dispatch scheme."""
 
+import gzip
 import itertools
 import json
 import os
@@ -9,7 +10,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from conftest import finish
+from synthetic import write
 
+# The figures of docs/testing.md, each with what it is out of.
+CASES_AGREEING = {"core": (72, 72), "app": (101, 101), "cluster": (11, 11), "wide": (36, 84)}
+RULES_LOADED = {"snort2-community": (4013, 4013), "snort3-community": (4024, 4024), "et-open": (36_987, 36_991)}
 SCHEMES = ["static", "flow-concurrent", "conservative", "optimistic"]
 MATCHERS = ["hyperscan", "qgram", "bmh", "set-bmh", "ac", "ac-compressed", "wu-manber", "e2xb"]
 # Each matcher runs once and each scheme twice: all their pairs would take four times as long.
@@ -19,12 +24,25 @@ SET_UPS = list(zip(MATCHERS, itertools.cycle(SCHEMES)))
 def passes(*argv):
     done = finish([sys.executable, *argv], timeout=900)
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
-@pytest.mark.parametrize("tier", ["core", "app"])
-@pytest.mark.parametrize("bar", ["--ignore-counts --min 0.97", "--min 0.9"])
-def test_the_alerts_are_suricatas(weir, shared, tier, bar):
-    passes(shared / "conformance" / "run", "--tier", tier, *bar.split(), "--", weir, "scan")
+@pytest.mark.parametrize("tier", CASES_AGREEING)
+def test_the_alerts_are_suricatas(weir, shared, tier):
+    report = passes(shared / "conformance" / "run", "--tier", tier, "--min=0", "--", weir, "scan")
+    agreeing, cases = map(int, re.search(rf"^{tier}: (\d+)/(\d+)$", report, re.MULTILINE).groups())
+    least, documented = CASES_AGREEING[tier]
+    assert agreeing >= least and cases == documented, report
+
+
+@pytest.mark.parametrize("name", ["snort2-community", "snort3-community"])
+def test_the_community_rules_load_with_those_that_are_disabled(inspect, shared, tmp_path, name):
+    text = gzip.decompress((shared / "rules" / f"{name}.rules.gz").read_bytes())
+    rules = tmp_path / "all.rules"
+    rules.write_bytes(re.sub(rb"(?m)^# ?(?=alert )", b"", text))
+    counts = inspect("scan", "-r", write(tmp_path / "empty.pcap", []), "-S", rules).summary["rules"]
+    least, documented = RULES_LOADED[name]
+    assert counts["loaded"] >= least and counts["loaded"] + counts["skipped"] == documented, counts
 
 
 def test_threads_break_no_state_that_spans_flows(weir, shared):
@@ -33,9 +51,11 @@ def test_threads_break_no_state_that_spans_flows(weir, shared):
 
 def test_et_open_finds_on_real_traffic_what_it_finds_in_suricata(shared, reference):
     traffic = shared / "traffic"
-    passes(traffic / "agreement", traffic / "et-open-alerts.tsv", reference.logs / "eve.json", "--min=0.99")
+    report = passes(traffic / "agreement", traffic / "et-open-alerts.tsv", reference.logs / "eve.json", "--min=0")
+    recall, precision = map(float, re.search(r"recall (.*)%, precision (.*)% of", report).groups())
+    assert recall == 100 and round(precision, 1) >= 99.7, report
     summary = reference.summary
-    assert summary["rules"]["skipped"] <= summary["rules"]["loaded"] / 1000
+    assert summary["rules"]["loaded"] >= RULES_LOADED["et-open"][0]
     assert summary["packets"]["received"] == summary["packets"]["inspected"] == 136_907
     assert not any(summary["degraded"].values())
 

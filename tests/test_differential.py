@@ -7,8 +7,6 @@ import sys
 import pytest
 from conftest import finish, need, read_events
 
-AGREEMENT = 0.995
-
 
 def detections(events):
     """A detection is a rule firing on a flow, however often."""
@@ -21,10 +19,13 @@ def sids(found):
     return {detection[0] for detection in found}
 
 
-def assert_covered(expected, found, least=AGREEMENT):
+def assert_covered(expected, found, percent):
+    """`percent` is the figure of docs/generator.md, which is rounded to two places."""
     lacking = expected - found
     share = 1 - len(lacking) / len(expected)
-    assert share >= least, f"{share:.2%} of {len(expected)}; not for sids {sorted(sids(lacking))[:30]}"
+    assert round(100 * share, 2) >= percent, (
+        f"{share:.2%} of {len(expected)}; not for sids {sorted(sids(lacking))[:30]}"
+    )
 
 
 def generate(weir, rules):
@@ -44,9 +45,9 @@ def test_weir_agrees_with_suricata_on_traffic_built_from_et_open(weir, inspect, 
     expected = detections(read_events(tmp_path / "eve.json"))
     found = detections(inspect("scan", "-r", capture, "-S", et_open, timeout=900).events)
 
-    assert len(sids(expected)) >= 35_000
-    assert_covered(expected, found)
-    assert_covered(found, expected)
+    assert len(sids(expected)) >= 36_041
+    assert_covered(expected, found, 100)
+    assert_covered(found, expected, 99.97)
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +75,8 @@ def test_snort3_rules_fire_as_their_snort2_twins_do(weir, inspect, twins, tmp_pa
     snort2 = saved("snort2.rules", twins[0])
     capture = generate(weir, snort2)
     expected = found_by(snort2)
-    assert len(sids(expected)) >= 3_400
-    assert_covered(expected, found_by(saved("snort3.rules", twins[1])))
+    assert len(sids(expected)) >= 3_591
+    assert_covered(expected, found_by(saved("snort3.rules", twins[1])), 99.87)
     # `service` reaches beyond the header's ports, which a twin cannot: without it, nothing more may fire.
     by_port = found_by(saved("by-port.rules", re.sub(r" service:[^;]*;", "", twins[1])))
-    assert_covered(by_port, expected, least=0.99)
+    assert_covered(by_port, expected, 100)
