@@ -6,6 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
+use weir_engine::Unread;
 
 use crate::terminal::{self, count, counted};
 
@@ -78,6 +79,9 @@ struct Versioned<T> {
     version: u32,
     #[serde(flatten)]
     summary: T,
+    /// Follows from the counters.
+    #[serde(skip_deserializing)]
+    unread: Unread,
 }
 
 impl Summary {
@@ -104,7 +108,9 @@ impl Summary {
 
     pub fn write(&self, folder: &Path) -> Result<()> {
         let path = folder.join(FILE);
-        let text = serde_json::to_string_pretty(&Versioned { version: VERSION, summary: self })?;
+        let unread = Unread::of(&self.counters);
+        let text =
+            serde_json::to_string_pretty(&Versioned { version: VERSION, summary: self, unread })?;
         fs::write(&path, text + "\n").with_context(|| format!("cannot write {}", path.display()))
     }
 
@@ -135,6 +141,8 @@ impl Summary {
         )];
         lines.extend(nonzero(&self.packets.dropped).map(|list| format!("dropped   {list}")));
         lines.extend(nonzero(&self.degraded).map(|list| format!("degraded  {list}")));
+        let unread = Unread::of(&self.counters);
+        lines.extend(unread.lines().map(|(label, line)| format!("{label:<10}{line}")));
         let (loaded, skipped) = (count(self.rules.loaded), count(self.rules.skipped));
         lines.push(format!("rules     {loaded} loaded, {skipped} skipped"));
         lines.extend(self.sensors.iter().map(|sensor| {

@@ -60,6 +60,11 @@ impl<'a> Frame<'a> {
         let network = link::strip(self.link, self.data, &mut vlans)?;
         Packet::parse(network, self.missing(), vlans)
     }
+
+    /// The EtherType of what the link header and its tags carry. Up to 1,500 it is an 802.3 length.
+    pub fn ether_type(&self) -> Option<u16> {
+        link::last_type(link::first_layer(self.link, self.data).ok()?)
+    }
 }
 
 impl<'a> Packet<'a> {

@@ -207,7 +207,9 @@ impl Engine {
             .map(|limit| (format!("limit.{}", limit.name()), inspector.app_counters.get(limit)));
         let files = inspector.keeper.counters().map(named);
         let not_moved = ("decoders_not_moved", inspector.app_counters.decoders_not_moved);
-        let details = malformed.chain(limits).chain(files).filter(|(_, count)| *count > 0);
+        let unread = inspector.unread.named(&inspector.app_counters);
+        let details =
+            malformed.chain(unread).chain(limits).chain(files).filter(|(_, count)| *count > 0);
         Report {
             counters: tallies.map(named).chain(details).collect(),
             degraded: inspector.losses.named().chain([not_moved]).map(named).collect(),

@@ -2,6 +2,7 @@
 
 mod admission;
 mod conversation;
+mod datagrams;
 mod detection;
 mod files;
 mod follower;
@@ -24,6 +25,7 @@ use crate::lending::Loan;
 use crate::load::Meter;
 use crate::report::{Losses, Tallies, Tally};
 use crate::session::Outer;
+use crate::unread::{Kind, UnreadCounts};
 use crate::{Rules, Settings, Work};
 
 pub(crate) use admission::key_of;
@@ -50,6 +52,7 @@ pub(crate) struct Inspector {
     pub tallies: Tallies,
     pub losses: Losses,
     pub malformed: [u64; Malformed::ALL.len()],
+    pub unread: UnreadCounts,
     pub app_counters: weir_app::Counters,
     app_config: weir_app::Config,
     app_scratch: weir_app::Scratch,
@@ -94,6 +97,7 @@ impl Inspector {
             tallies: Tallies::default(),
             losses: Losses::default(),
             malformed: [0; _],
+            unread: UnreadCounts::default(),
             app_counters: weir_app::Counters::default(),
             app_config: settings.app.clone(),
             app_scratch: weir_app::Scratch::default(),
@@ -156,7 +160,7 @@ impl Inspector {
                 };
                 return self.packet(state, packet, &passage, hits);
             }
-            Err(why) => self.malformed[*why as usize] += 1,
+            Err(why) => self.give_up_decoding(*why, Kind::of_frame(&placed.frame, *why), length),
         }
         false
     }
@@ -178,7 +182,7 @@ impl Inspector {
             let mut changed = false;
             match inner {
                 Ok(inner) => changed = self.enter(state, (packet, tunnel), &inner, passage, hits),
-                Err(why) => self.malformed[why as usize] += 1,
+                Err(why) => self.give_up_decoding(why, Kind::of_inner(packet, why), passage.length),
             }
             // The payload has been inspected as the inner packet.
             let packet =
@@ -190,8 +194,16 @@ impl Inspector {
             }
             changed
         } else {
+            if let Some(kind) = Kind::of_transport(packet) {
+                self.unread.count(kind, passage.length);
+            }
             self.admit(state, packet, passage, hits)
         }
+    }
+
+    fn give_up_decoding(&mut self, why: Malformed, kind: Kind, length: u32) {
+        self.malformed[why as usize] += 1;
+        self.unread.count(kind, length);
     }
 
     fn enter(
@@ -248,7 +260,7 @@ impl Inspector {
                 };
                 self.packet(state, &packet, &passage, hits);
             }
-            Err(why) => self.malformed[why as usize] += 1,
+            Err(why) => self.give_up_decoding(why, Kind::Malformed(why), datagram.len() as u32),
         }
     }
 }

@@ -14,6 +14,7 @@ mod report;
 mod session;
 mod settings;
 mod shedding;
+mod unread;
 
 pub use bucket::{BUCKET_FORMAT, Bucket, StateError};
 pub use engine::Engine;
@@ -24,3 +25,4 @@ pub use load::{BucketLoad, HeavyFlow, Load};
 pub use report::{Report, Warning};
 pub use settings::{Config, Rules, Settings};
 pub use shedding::Work;
+pub use unread::{Amount, Share, Unread};

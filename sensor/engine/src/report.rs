@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use weir_flow::{Counter, counters};
+
+use crate::Unread;
 use weir_wire::clock::Corrections;
 
 counters! {
@@ -147,6 +149,7 @@ impl Report {
         let clock =
             Corrections::from_counters(|name| self.counters.get(name).copied().unwrap_or(0));
         let clock = clock.warning().map(|message| Warning { name: "time_stamps", message });
-        SYMPTOMS.iter().filter_map(warning).chain(clock).collect()
+        let unread = Unread::of(&self.counters);
+        SYMPTOMS.iter().filter_map(warning).chain(clock).chain(unread.warnings()).collect()
     }
 }

@@ -30,6 +30,8 @@ alert ssh any any -> any any (flow:to_server; ssh.software; content:"client"; si
 alert smtp any any -> any any (flow:established,to_server; content:"RCPT TO"; sid:7;)
 alert tcp any any -> any 7 (flow:established,to_server; content:"ping"; sid:8;)
 alert tcp any 7 -> any any (flow:established,to_client; content:"pong"; sid:9;)
+alert dns any any -> any 53 (flow:to_server; dns.query; content:"a.example"; sid:10;)
+alert dns any 53 -> any any (flow:to_client; dns.opcode:0; sid:11;)
 "#;
 
 fn rules() -> Rules {
@@ -153,4 +155,23 @@ fn warnings_do_not_advise_what_is_on_nor_blame_fast_open() {
     let syn = fast.send(0, Tcp::SYN, b"ping").tcp_options(&[34, 2]);
     let (hits, report) = run([vec![syn], fast.play("<SA <A:pong >A")].concat(), &rules(), false);
     assert_eq!((outcome(&hits).0, report.warnings()), (vec![8, 9], vec![]));
+}
+
+#[test]
+fn a_datagram_that_overtook_its_request_is_parsed_after_it() {
+    let question = b"\x01a\x07example\0\0\x01\0\x01";
+    let query = [b"\0\x07\x01\0\0\x01\0\0\0\0\0\0", &question[..]].concat();
+    let record = b"\xc0\x0c\0\x01\0\x01\0\0\0\x09\0\x04\x0a\0\0\x07";
+    let answer = [b"\0\x07\x81\x80\0\x01\0\x01\0\0\0\0", &question[..], record].concat();
+    let (client, server) = (host(1, CLIENT_PORT), server(53));
+    let mut datagrams =
+        vec![Datagram::udp(client, server, &query), Datagram::udp(server, client, &answer)];
+    for _ in 0..2 {
+        let (hits, _) = run(datagrams.clone(), &rules(), false);
+        assert_eq!(
+            outcome(&hits),
+            (vec![10, 11], vec![(CLIENT_PORT.into(), FlowState::Established)])
+        );
+        datagrams.reverse();
+    }
 }

@@ -68,6 +68,18 @@ impl<T> Flow<T> {
             && early.is_answer_to(&Segment { header, packet: arrival.packet, direction })
     }
 
+    /// Keeps the flow's first datagram, which may be a reply that overtook its request.
+    pub fn keep_datagram(&mut self, packet: &Packet<'_>) {
+        self.early.get_or_insert_default().push(packet);
+    }
+
+    /// That IP packet, unless it came too long before `now`.
+    #[inline]
+    pub fn take_datagram(&mut self, now: Time) -> Option<Vec<u8>> {
+        let early = self.early.take().filter(|_| now.since(self.start) <= MAX_LEAD)?;
+        early.packets().next().map(|packet| packet.ip.bytes().to_vec())
+    }
+
     /// For each trusted segment that leaves the handshake unfinished.
     #[inline]
     pub(crate) fn keep_if_early(&mut self, segment: &Segment<'_>, time: Time) {

@@ -80,12 +80,17 @@ pub(super) fn strip<'a>(
     data: &'a [u8],
     vlans: &mut Vlans,
 ) -> Result<Network<'a>, Malformed> {
-    let layer = if link == LinkType::ETHERNET { ethernet(data)? } else { other_link(link, data)? };
+    let layer = first_layer(link, data)?;
     match layer {
         (ether_type::IPV4, bytes) => Ok(Network::V4(bytes)),
         (ether_type::IPV6, bytes) => Ok(Network::V6(bytes)),
         _ => strip_tags(layer, vlans),
     }
+}
+
+#[inline(always)]
+pub(super) fn first_layer(link: LinkType, data: &[u8]) -> Result<Layer<'_>, Malformed> {
+    if link == LinkType::ETHERNET { ethernet(data) } else { other_link(link, data) }
 }
 
 fn other_link(link: LinkType, data: &[u8]) -> Result<Layer<'_>, Malformed> {
@@ -110,15 +115,28 @@ fn other_link(link: LinkType, data: &[u8]) -> Result<Layer<'_>, Malformed> {
 }
 
 pub(super) fn strip_tags<'a>(
-    mut layer: Layer<'a>,
+    layer: Layer<'a>,
     vlans: &mut Vlans,
 ) -> Result<Network<'a>, Malformed> {
+    match past_tags(layer, vlans)? {
+        (ether_type::IPV4, bytes) => Ok(Network::V4(bytes)),
+        (ether_type::IPV6, bytes) => Ok(Network::V6(bytes)),
+        _ => Err(Malformed::NotIp),
+    }
+}
+
+/// The EtherType after the last tag that is known here.
+pub(super) fn last_type(layer: Layer<'_>) -> Option<u16> {
+    past_tags(layer, &mut Vlans::default()).ok().map(|(kind, _)| kind)
+}
+
+#[inline(always)]
+fn past_tags<'a>(mut layer: Layer<'a>, vlans: &mut Vlans) -> Result<Layer<'a>, Malformed> {
     use ether_type::*;
     for _ in 0..=MAX_TAGS {
         let (kind, bytes) = layer;
         layer = match kind {
-            IPV4 => return Ok(Network::V4(bytes)),
-            IPV6 => return Ok(Network::V6(bytes)),
+            IPV4 | IPV6 => return Ok(layer),
             VLAN | QINQ | QINQ_LEGACY => {
                 let next = ending_in_type::<4>(bytes)?;
                 vlans.push(be16(bytes, 0) & 0x0fff);
@@ -134,7 +152,7 @@ pub(super) fn strip_tags<'a>(
             PPP => ppp(bytes)?,
             NSH => nsh(bytes)?,
             ..=MAX_LENGTH if bytes.starts_with(&SNAP) => ending_in_type::<8>(bytes)?,
-            _ => return Err(Malformed::NotIp),
+            _ => return Ok(layer),
         };
     }
     Err(Malformed::TooManyTags)

@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::ip::CUT_UNKNOWN;
-use super::link::{Layer, ether_type, strip_tags};
+use super::link::{Layer, ether_type, last_type, strip_tags};
 use super::{Malformed, Packet, Transport, Vlans, be16, port, protocol, skip, take};
 
 /// The most tunnels around one packet.
@@ -34,12 +34,22 @@ impl<'a> Packet<'a> {
     /// If this packet belongs to a tunnel: which kind, and the packet that it carries.
     #[inline]
     pub fn inner(&self) -> Option<(Tunnel, Result<Self, Malformed>)> {
-        let (tunnel, layer) = match self.transport {
-            Transport::Udp(udp) => over_udp([udp.dst_port(), udp.src_port()], self.payload)?,
-            Transport::Other => over_ip(self.ip.protocol(), self.ip.payload())?,
-            _ => return None,
-        };
+        let (tunnel, layer) = self.open()?;
         Some((tunnel, layer.and_then(|layer| self.enter(tunnel, layer))))
+    }
+
+    /// The EtherType of what the tunnel carries, past any tags.
+    pub fn inner_ether_type(&self) -> Option<u16> {
+        last_type(self.open()?.1.ok()?)
+    }
+
+    #[inline(always)]
+    fn open(&self) -> Option<Opened<'a>> {
+        match self.transport {
+            Transport::Udp(udp) => over_udp([udp.dst_port(), udp.src_port()], self.payload),
+            Transport::Other => over_ip(self.ip.protocol(), self.ip.payload()),
+            _ => None,
+        }
     }
 
     fn enter(&self, tunnel: Tunnel, layer: Layer<'a>) -> Result<Self, Malformed> {

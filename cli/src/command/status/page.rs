@@ -100,6 +100,7 @@ fn overview(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
     }
     add("dropped", nonzero(&status.packets.dropped));
     add("degraded", nonzero(&status.degraded));
+    weir_engine::Unread::of(&status.counters).lines().for_each(|(label, line)| add(label, line));
     let held = status.collector.waiting_for.as_ref().map(|sensor| {
         format!("; {} held back for {sensor}", counted(status.collector.held, "hit"))
     });

@@ -9,6 +9,7 @@ use super::{Inspector, Passage, TablesChanged};
 use crate::bucket::{Adoption, State};
 use crate::report::{Loss, Tally};
 use crate::session::{Owned, Session};
+use crate::unread::{Amount, Kind};
 
 const ICMP_UNREACHABLE: u8 = 3;
 /// A client's first ACK is among this many packets of its own.
@@ -255,7 +256,40 @@ impl Inspector {
         } else if was_new && flow.state() == FlowState::Closed && has_failed(flow) {
             self.report_attempt(flow, Stamp::of(passage), hits);
         }
-        self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), passage, hits);
+        let was_recognised = flow.attached.protocol().is_some();
+        if was_new && packet.udp().is_some() {
+            self.open_with_datagram(flow, expectations, arrival, (tracked, shed), passage, hits);
+        } else {
+            self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), passage, hits);
+        }
+        self.count_if_unopened(flow, arrival, was_recognised);
+    }
+
+    /// When a protocol is first recognised, the flow's earlier packets count too.
+    #[inline]
+    fn count_if_unopened(
+        &mut self,
+        flow: &Flow<Session>,
+        arrival: &Arrival<'_>,
+        was_recognised: bool,
+    ) {
+        // The port goes first, since a tunnel's bytes can pass for a protocol: WireGuard's for DCERPC.
+        let server_port = |_| flow.endpoints(Direction::ToServer).dst_port;
+        if let Some(tunnel) = arrival.packet.udp().map(server_port).and_then(Kind::of_port) {
+            return self.unread.count(tunnel, arrival.length);
+        }
+        match flow.attached.protocol() {
+            Some(protocol) if protocol.is_parsed() => {}
+            Some(protocol) if was_recognised => {
+                self.unread.count(Kind::Application(protocol), arrival.length);
+            }
+            Some(protocol) => {
+                let sum = |[one, other]: [u64; 2]| one.saturating_add(other);
+                let amount = Amount { packets: sum(flow.packets), bytes: sum(flow.bytes) };
+                self.unread.add(Kind::Application(protocol), amount);
+            }
+            None => {}
+        }
     }
 
     /// Flushes a flow that has left its table, and reports its end.

@@ -9,6 +9,7 @@ use super::head::Head;
 use super::message::{Message, body_config};
 use super::uri::{Authority, Target};
 use crate::Event;
+use crate::context::UnknownCoding;
 use crate::cut::{contains_nocase, parse, starts_nocase};
 use crate::ledger::Entry;
 use crate::mime::Mime;
@@ -178,7 +179,12 @@ fn prepare_body(message: &mut Message, direction: Direction, events: &mut Vec<Ev
         if !usual.iter().any(|usual| usual.eq_ignore_ascii_case(coding)) {
             events.push(Event::HttpAbnormalCeHeader);
         }
-        let Some(coding) = Coding::named(coding) else { continue };
+        let Some(coding) = Coding::named(coding) else {
+            if let Some(unknown) = UnknownCoding::named(coding) {
+                message.extras.get_or_insert_default().unknown_coding = Some(unknown);
+            }
+            continue;
+        };
         if !message.extras.get_or_insert_default().decoder.push(coding) {
             events.push(Event::HttpTooManyEncodingLayers);
             break;

@@ -6,6 +6,7 @@ use weir_wire::Direction::{self, ToClient, ToServer};
 
 use super::exchange::Exchange;
 use super::head::Head;
+use crate::context::UnknownCoding;
 use crate::file::{Body, Cursor, Files};
 use crate::ledger::Entry;
 use crate::mime::{Mime, Sink};
@@ -25,6 +26,7 @@ pub(super) struct Message {
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(super) struct Extras {
     pub decoder: Decoder,
+    pub unknown_coding: Option<UnknownCoding>,
     /// For a multipart request, whose files are its parts. Any other body is itself a file.
     pub parts: Option<Box<Mime>>,
     /// For a response that holds a range of a file.
@@ -85,12 +87,13 @@ impl Message {
         self.count(bytes.len() as u64, call);
         let (all, body) = (call.context.config, &mut self.body);
         let config = body_config(all, call.direction);
-        let Some(Extras { decoder, parts, range, files }) = self.extras.as_deref_mut() else {
+        let Some(Extras { decoder, unknown_coding, parts, range, files }) = self.extras.as_deref_mut() else {
             body.append(bytes, config, call.context.counters);
             return Ok(());
         };
         range.iter_mut().for_each(|cursor| cursor.add(bytes, files, call.context));
         let counters = &mut *call.context.counters;
+        unknown_coding.iter().for_each(|&coding| counters.count_undecoded(coding, bytes.len()));
         let follows_parts = parts.is_some() && all.whole_files.follows();
         let bounds =
             Bounds { inspected: config.limit.as_u64(), max_ratio: all.whole_files.max_ratio };
@@ -125,7 +128,7 @@ impl Message {
     }
 
     fn finish(&mut self, mut whole: bool, call: &mut Call) {
-        if let Some(Extras { decoder, parts, range, files }) = self.extras.as_deref_mut() {
+        if let Some(Extras { decoder, parts, range, files, .. }) = self.extras.as_deref_mut() {
             if !std::mem::take(decoder).is_complete() {
                 self.body.transit.iter_mut().for_each(|transit| transit.spoil());
                 whole &= !self.body.window.is_open();
@@ -140,7 +143,7 @@ impl Message {
     }
 
     pub fn heap_size(&self) -> usize {
-        let extras = self.extras.as_deref().map_or(0, |Extras { decoder, parts, range, files }| {
+        let extras = self.extras.as_deref().map_or(0, |Extras { decoder, parts, range, files, .. }| {
             size_of::<Extras>()
                 + decoder.heap_size()
                 + parts.as_ref().map_or(0, |parts| size_of::<Mime>() + parts.heap_size())
