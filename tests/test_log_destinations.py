@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 import records
 import synthetic
-from brokers import Kafka, Redis
+from brokers import Kafka, Redis, guarded
 from conftest import finish, free_port, need, read_events, wait_for
 from nodes import Cluster, nonzero
 from records import all_written, assert_same, figures, without_repeats
@@ -136,6 +136,22 @@ def test_kafka_gets_a_topic_for_each_type_and_each_flow_in_one_partition(run, ex
     assert len(set(map(frozenset, partitions.values()))) > 1 and max(map(len, partitions.values())) == 1
 
 
+def test_kafka_is_reached_over_tls_with_a_password_and_a_stranger_is_not(run, expected, tmp_path):
+    (cert, key), (other, _) = certificate(tmp_path, "kafka"), certificate(tmp_path, "other")
+    with Kafka(tmp_path, brokers=1) as kafka, guarded(kafka.brokers, cert, key, "weir", "p@ss") as address:
+
+        def scan(ca_file, password, fails):
+            (tmp_path / "password").write_text(f"{password}\n")
+            settings = {"ca_file": str(ca_file), "user": "weir", "password_file": str(tmp_path / "password")}
+            logs = {"destination": "kafka", "kafka": {"brokers": [address], **settings}}
+            return run("scan", logs | ({"patience": "1s"} if fails else {}), check=not fails)
+
+        assert "certificate verify failed" in scan(other, "p@ss", fails=True).stderr
+        assert "SASL authentication error" in scan(cert, "wrong", fails=True).stderr
+        scan(cert, "p@ss", fails=False)
+        assert_all_arrived(kafka.records(), expected)
+
+
 @pytest.mark.parametrize("command", ["scan", "lab"])
 def test_a_run_whose_destination_is_dead_has_every_alert_and_fails(run, scan, expected, tmp_path, command):
     need("etcd")
@@ -153,25 +169,26 @@ def test_a_run_whose_destination_is_dead_has_every_alert_and_fails(run, scan, ex
 
 @contextmanager
 def live_cluster(weir, folder, logs):
-    """A controller and one sensor, whose metrics are at `cluster.port`."""
+    """A controller and one sensor, whose metrics are at `cluster.ports`."""
     need("etcd")
     with tempfile.TemporaryDirectory(prefix="weir-", dir="/tmp") as sockets:
         cluster = Cluster(weir, folder, sockets)
         try:
             cluster.rules.write_text(RULE)
-            cluster.config["logs"], cluster.port = {"types": TYPES, **logs}, free_port()
+            cluster.config["logs"], cluster.ports = {"types": TYPES, **logs}, {}
             cluster.start_etcd()
-            cluster.start("controller", "controller")
-            cluster.start("sensor", "sensor-1", "--set", f"cluster.metrics_port={cluster.port}")
+            for role, name in (("controller", "controller"), ("sensor", "sensor-1")):
+                cluster.ports[role] = free_port()
+                cluster.start(role, name, "--set", f"cluster.metrics_port={cluster.ports[role]}")
             cluster.until(lambda status: status["settled"], "the sensor")
             yield cluster
         finally:
             cluster.close()
 
 
-def page(cluster, path):
+def page(cluster, path, role="sensor"):
     try:
-        with urllib.request.urlopen(f"http://127.0.0.1:{cluster.port}/{path}") as answer:
+        with urllib.request.urlopen(f"http://127.0.0.1:{cluster.ports[role]}/{path}") as answer:
             return answer.status, answer.read().decode()
     except urllib.error.HTTPError as error:
         return error.code, error.read().decode()
@@ -181,11 +198,9 @@ def replay(cluster, traffic, seconds):
     cluster.start("balancer", "balancer", "-r", traffic / "flows.pcap", "--pps", QUERIES // seconds)
 
 
-@pytest.mark.parametrize(("kind", "spool"), [(Redis, "0"), (Kafka, "0"), (Redis, "1GiB")])
-def test_a_destination_that_stops_mid_run_costs_no_alert_and_no_packet(
-    weir, traffic, scan, expected, tmp_path, kind, spool
-):
-    bounds = {"memory": "512KiB", "spool_limit": spool, "patience": "1s"}
+@pytest.mark.parametrize("kind", [Redis, Kafka])
+def test_a_destination_that_stops_mid_run_costs_no_alert_and_no_packet(weir, traffic, scan, expected, tmp_path, kind):
+    bounds = {"memory": "512KiB", "spool_limit": "128KiB", "patience": "1s"}
     with kind(tmp_path) as server, live_cluster(weir, tmp_path, server.settings | bounds) as cluster:
         replay(cluster, traffic, seconds=4)
         cluster.until(lambda status: status["logs"]["written"] > 0, "the first records")
@@ -203,7 +218,9 @@ def test_a_destination_that_stops_mid_run_costs_no_alert_and_no_packet(
         logs = cluster.until(lambda status: status["logs"]["waiting"] == 0, "the backlog")["logs"]
         arrived = records.logs(without_repeats(server.records()))
         assert logs["written"] + logs["lost"] == logs["made"] == expected.total()
-        assert (logs["lost"] > 0) == (spool == "0")
+        assert logs["lost"] > 0
+        lost = f'weir_cluster_logs_lost_total{{type="dns"}} {logs["types"]["dns"]["lost"]}\n'
+        wait_for(lambda: lost in page(cluster, "metrics", "controller")[1], "the controller's metrics")
         assert arrived <= expected
         by_type = Counter(json.loads(record)["event_type"] for record in arrived.elements())
         assert by_type == +Counter({name: counts["written"] for name, counts in logs["types"].items()})

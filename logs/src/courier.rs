@@ -91,13 +91,16 @@ fn deliver(
         {
             batches.push(batch);
         }
+        // The first failure may only be that of a connection which the server closed as idle.
+        let mut written = write(&batches).or_else(|_| write(&batches));
         let refused = loop {
-            match write(&batches) {
+            match written {
                 Ok(refused) => break refused,
                 Err(fault) => {
                     tell.send(News::Ack(LogAck { fault, ..LogAck::default() }, Counts::new()))
                         .ok()?;
                     thread::sleep(RETRY);
+                    written = write(&batches);
                 }
             }
         };

@@ -15,6 +15,8 @@ const BUSY_PACE: Duration = Duration::from_millis(4);
 const IDLE_PACE: Duration = Duration::from_millis(25);
 /// How often the spool is searched for what other sensors have left.
 const ADOPTION_PACE: Duration = Duration::from_secs(5);
+/// How often a fault whose cause keeps changing is logged.
+const REPORT_PACE: Duration = Duration::from_secs(10);
 /// Lossless input waits while this much has been pushed and not picked up.
 const TRAY_HIGH_WATER: u64 = 8 << 20;
 
@@ -68,6 +70,7 @@ impl Shipper {
             config: config.clone(),
             clock: Instant::now(),
             fault: String::new(),
+            reported: Duration::ZERO,
         };
         let thread = thread::Builder::new().name("logs".into()).spawn(move || desk.run())?;
         let tray_limit = config.memory.as_u64().max(TRAY_HIGH_WATER);
@@ -139,7 +142,9 @@ struct Desk {
     tray: Arc<Mutex<Tray>>,
     config: Config,
     clock: Instant,
+    /// The last that was logged, and when.
     fault: String,
+    reported: Duration,
 }
 
 impl Desk {
@@ -202,18 +207,20 @@ impl Desk {
         }
         self.outbox.poll(now, |batch| self.line.send(batch));
         let progress = Arc::new(self.outbox.progress(now));
-        self.report(&progress.tally.fault);
+        self.report(&progress.tally.fault, now);
         lock(&self.tray).progress = progress;
         now
     }
 
-    fn report(&mut self, fault: &str) {
+    fn report(&mut self, fault: &str, now: Duration) {
         let target = self.config.destination;
         match fault {
             _ if fault == self.fault => return,
             "" => tracing::info!("the log destination ({target}) works again"),
+            _ if !self.fault.is_empty() && now < self.reported + REPORT_PACE => return,
             _ => tracing::error!("the log destination ({target}) fails: {fault}"),
         }
         fault.clone_into(&mut self.fault);
+        self.reported = now;
     }
 }

@@ -108,6 +108,8 @@ struct Outcome {
     failure: Option<String>,
     /// Its first complaint about a connection, which says more than a time-out.
     complaint: Option<String>,
+    /// No broker can be reached, or we are not let in, so waiting for the time-out would only hide it.
+    is_hopeless: bool,
 }
 
 #[derive(Default)]
@@ -134,10 +136,14 @@ impl ClientContext for Receipts {
         tracing::debug!("librdkafka: {message}");
     }
 
-    fn error(&self, _: KafkaError, reason: &str) {
+    fn error(&self, error: KafkaError, reason: &str) {
+        use RDKafkaErrorCode::{AllBrokersDown, Authentication, SSL};
         // What follows is a count of milliseconds, which would make each repeat look new.
         let reason = reason.split(" (after ").next().unwrap_or(reason);
-        self.outcome().complaint.get_or_insert_with(|| reason.to_owned());
+        let mut outcome = self.outcome();
+        outcome.complaint.get_or_insert_with(|| reason.to_owned());
+        outcome.is_hopeless |=
+            matches!(error.rdkafka_error_code(), Some(AllBrokersDown | Authentication | SSL));
     }
 }
 
@@ -194,15 +200,22 @@ fn create(client: &ClientConfig) -> Result<BaseProducer<Receipts>, String> {
 impl Destination for Kafka {
     fn write(&mut self, entries: &[Entry<'_>]) -> Result<Vec<usize>, String> {
         let producer = self.producer.take().map_or_else(|| create(&self.client), Ok)?;
+        // What it has had to say since the last write is out of date.
+        producer.poll(Duration::ZERO);
+        *producer.context().outcome() = Outcome::default();
         entries.iter().enumerate().for_each(|(index, entry)| self.enqueue(&producer, index, entry));
         // Each record is answered within `message.timeout.ms`.
-        while producer.context().outcome().answered < entries.len() {
+        let is_over = |outcome: &Outcome| outcome.answered >= entries.len() || outcome.is_hopeless;
+        while !is_over(&producer.context().outcome()) {
             producer.poll(POLL);
         }
         let outcome = std::mem::take(&mut *producer.context().outcome());
         // A failure may be fatal to an idempotent producer, so the next write makes a new one.
-        if let Some(failure) = outcome.failure {
-            return Err(format!("Kafka: {}", outcome.complaint.unwrap_or(failure)));
+        if outcome.failure.is_some() || outcome.answered < entries.len() {
+            return Err(format!(
+                "Kafka: {}",
+                outcome.complaint.or(outcome.failure).unwrap_or_default()
+            ));
         }
         self.producer = Some(producer);
         Ok(outcome.refused)
