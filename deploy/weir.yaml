@@ -72,6 +72,14 @@ outputs:
     #url: postgresql://weir@10.0.0.7/weir
     #password_file: /etc/weir/postgres-password
 
+logs:
+  # Flow, protocol and file records: all, none, or types such as [flow, dns, tls].
+  #types: all
+  # Where each sensor sends them: eve (the controller's eve.json), file, socket, redis or kafka.
+  #destination: kafka
+  kafka:
+    #brokers: [10.0.0.8:9092]
+
 analysis:
   # Log a summary of each connection.
   #flows: true

@@ -49,7 +49,7 @@ def types(run):
 def test_the_summary_counts_each_record_by_type(one_thread):
     logs, written = one_thread.summary["logs"], types(one_thread)
     assert written.pop("alert") > 0 and written.pop("stats") == 1
-    assert {"flow", "dns", "http", "tls"} <= written.keys()
+    assert {"flow", "dns", "http", "tls", "fileinfo"} <= written.keys()
     assert logs["types"] == {name: all_written(count) for name, count in written.items()}
     assert figures(logs) == all_written(written.total())
 

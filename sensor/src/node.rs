@@ -427,6 +427,9 @@ impl Node {
                 if (self.outbox.is_empty() && self.logs_are_dealt_with())
                     || self.now > since + LAST_WORDS =>
             {
+                // Or the records of the flush would count as lost.
+                self.reporter.repeat();
+                self.report();
                 self.depart();
             }
             _ => {}

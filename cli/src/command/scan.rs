@@ -58,10 +58,9 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     let sample = std::mem::take(&mut outcome.sample);
     let mut collector = recorder.finish(hits)?;
     let status = collector.finish();
-    let logs = logs.map(|mut logs| {
-        logs.push(scan.take_records());
+    let logs = logs.map(|logs| {
         let end = Some(scan.time().0).filter(|end| !live && *end > 0);
-        let report = logs.finish(&outcome, collector.status().alerts, end);
+        let report = logs.finish(scan.take_records(), &outcome, collector.status().alerts, end);
         // Again, so that the store knows how long eve.json has become.
         let _ = collector.finish();
         report

@@ -95,7 +95,15 @@ impl Logs {
     }
 
     /// Waits for the destination while it works. `capture_end` is the time of a file's last packet.
-    pub fn finish(mut self, outcome: &Outcome, alerts: u64, capture_end: Option<u64>) -> Report {
+    pub fn finish(
+        mut self,
+        last: Vec<Records>,
+        outcome: &Outcome,
+        alerts: u64,
+        capture_end: Option<u64>,
+    ) -> Report {
+        // No packet is left to wait, however many flows were open.
+        self.shipper.push(last, true);
         self.shipper.flush();
         while !self.shipper.is_done() && !self.signals.stopping() {
             std::thread::sleep(POLL);
