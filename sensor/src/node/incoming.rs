@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weir_engine::Bucket;
+use weir_engine::{Bucket, StateError};
 use weir_proto::Handoff;
 use weir_wire::{BUCKETS, Placed, Time};
 
@@ -25,6 +25,7 @@ struct Stream {
     swept: Time,
     partial: Vec<u8>,
     complete: BTreeMap<u16, Vec<u8>>,
+    was_unreadable: bool,
 }
 
 impl Inbox {
@@ -162,8 +163,14 @@ impl Incoming {
                     .into_iter()
                     .flat_map(|awaited| &mut awaited.copies);
                 for (_, copy) in copies.filter(|(sender, _)| sender == from) {
-                    *copy = decode(bucket, &bytes)
-                        .map_or(Copy::Lost, |state| Copy::Here(state, stream.swept));
+                    let state = decode(&bytes).inspect_err(|error| {
+                        if !std::mem::replace(&mut stream.was_unreadable, true) {
+                            tracing::warn!(
+                                "handed-over flows are lost, first in bucket {bucket}: {error}"
+                            );
+                        }
+                    });
+                    *copy = state.map_or(Copy::Lost, |state| Copy::Here(state, stream.swept));
                 }
             }
         }
@@ -184,12 +191,8 @@ impl Incoming {
     }
 }
 
-fn decode(bucket: u16, bytes: &[u8]) -> Option<Bucket> {
-    if bytes.is_empty() {
-        return Some(Bucket::default());
-    }
-    let warn = |error: &_| tracing::warn!("the state of bucket {bucket} cannot be read: {error}");
-    Bucket::decode(bytes).inspect_err(warn).ok()
+fn decode(bytes: &[u8]) -> Result<Bucket, StateError> {
+    if bytes.is_empty() { Ok(Bucket::default()) } else { Bucket::decode(bytes) }
 }
 
 fn merge((bucket, awaited): (u16, Awaited)) -> Arrived {
