@@ -21,7 +21,7 @@ pub enum CpuError {
 }
 
 /// Pins the calling thread, and sets its nice value. Threads that it starts inherit both.
-pub fn settle(core: Option<usize>, priority: Option<i32>) -> Result<(), CpuError> {
+pub fn place_thread(core: Option<usize>, priority: Option<i32>) -> Result<(), CpuError> {
     if let Some(core) = core {
         let mut cores = CpuSet::new();
         if core < CpuSet::MAX_CPU {

@@ -92,7 +92,7 @@ impl Pool {
         if config.workers() > 1 {
             return Self::threads(config, dispatch, settings, rules);
         }
-        cpu::settle(config.cpu_of(0), config.priority)?;
+        cpu::place_thread(config.cpu_of(0), config.priority)?;
         Ok(Self::inline(settings, rules))
     }
 

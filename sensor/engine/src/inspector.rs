@@ -71,7 +71,7 @@ pub(crate) type TablesChanged = bool;
 
 /// How a packet got here.
 #[derive(Clone, Copy)]
-struct Passage<'a> {
+struct Provenance<'a> {
     placed: &'a Placed<'a>,
     skew: Skew,
     origin: Origin,
@@ -149,7 +149,7 @@ impl Inspector {
         match packet {
             Ok(packet) => {
                 self.tallies.add(Tally::Truncated, packet.ip.missing() > 0);
-                let passage = Passage {
+                let provenance = Provenance {
                     placed,
                     skew: self.skew,
                     origin: Origin::Wire,
@@ -158,7 +158,7 @@ impl Inspector {
                     reassemblies: 0,
                     loan,
                 };
-                return self.packet(state, packet, &passage, hits);
+                return self.packet(state, packet, &provenance, hits);
             }
             Err(why) => self.give_up_decoding(*why, Kind::of_frame(&placed.frame, *why), length),
         }
@@ -169,35 +169,35 @@ impl Inspector {
         &mut self,
         state: &mut State,
         packet: &Packet<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
         if packet.tcp().is_some() {
-            self.admit(state, packet, passage, hits)
+            self.admit(state, packet, provenance, hits)
         } else if packet.ip.is_fragment() {
-            self.inspect_alone(packet, passage, hits);
-            self.defragment(state, packet, passage, hits);
+            self.inspect_alone(packet, provenance, hits);
+            self.defragment(state, packet, provenance, hits);
             true
         } else if let Some((tunnel, inner)) = packet.inner() {
             let mut changed = false;
             match inner {
-                Ok(inner) => changed = self.enter(state, (packet, tunnel), &inner, passage, hits),
-                Err(why) => self.give_up_decoding(why, Kind::of_inner(packet, why), passage.length),
+                Ok(inner) => changed = self.enter(state, (packet, tunnel), &inner, provenance, hits),
+                Err(why) => self.give_up_decoding(why, Kind::of_inner(packet, why), provenance.length),
             }
             // The payload has been inspected as the inner packet.
             let packet =
                 &Packet { payload: if inner.is_ok() { &[] } else { packet.payload }, ..*packet };
             if tunnel.is_mirror() {
-                self.inspect_alone(packet, passage, hits);
+                self.inspect_alone(packet, provenance, hits);
             } else {
-                changed |= self.admit(state, packet, passage, hits);
+                changed |= self.admit(state, packet, provenance, hits);
             }
             changed
         } else {
             if let Some(kind) = Kind::of_transport(packet) {
-                self.unread.count(kind, passage.length);
+                self.unread.count(kind, provenance.length);
             }
-            self.admit(state, packet, passage, hits)
+            self.admit(state, packet, provenance, hits)
         }
     }
 
@@ -211,7 +211,7 @@ impl Inspector {
         state: &mut State,
         (carrier, tunnel): (&Packet<'_>, Tunnel),
         inner: &Packet<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
         self.tallies.count(Tally::Tunnelled);
@@ -223,14 +223,14 @@ impl Inspector {
             Tunnel::IpInIp if carrier.ip.is_v6() => Origin::Ipv6Tunnel,
             Tunnel::IpInIp => Origin::Ipv4Tunnel,
         };
-        let endpoints = passage.outer.map_or_else(|| carrier.endpoints(), |outer| outer.endpoints);
+        let endpoints = provenance.outer.map_or_else(|| carrier.endpoints(), |outer| outer.endpoints);
         let outer = Outer { endpoints, depth: inner.depth };
         let link = if tunnel == Tunnel::Erspan { ETHERNET_HEADER } else { 0 };
         let length = (link + inner.ip.bytes().len() + inner.ip.missing()) as u32;
         self.packet(
             state,
             inner,
-            &Passage { origin, outer: Some(&outer), length, ..*passage },
+            &Provenance { origin, outer: Some(&outer), length, ..*provenance },
             hits,
         )
     }
@@ -239,26 +239,26 @@ impl Inspector {
         &mut self,
         state: &mut State,
         fragment: &Packet<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
-        if passage.reassemblies == MAX_REASSEMBLIES {
+        if provenance.reassemblies == MAX_REASSEMBLIES {
             return self.tallies.count(Tally::DatagramsNestedTooDeep);
         }
-        let time = passage.placed.frame.time;
+        let time = provenance.placed.frame.time;
         let Some(datagram) = state.fragments.add(fragment, time, &mut self.workspace) else {
             return;
         };
         match fragment.reassembled(&datagram) {
             Ok(packet) => {
-                let link = (passage.length as usize).saturating_sub(fragment.ip.bytes().len());
-                let passage = Passage {
+                let link = (provenance.length as usize).saturating_sub(fragment.ip.bytes().len());
+                let provenance = Provenance {
                     origin: Origin::Defrag,
                     length: (link.min(ETHERNET_HEADER) + datagram.len()) as u32,
-                    reassemblies: passage.reassemblies + 1,
-                    ..*passage
+                    reassemblies: provenance.reassemblies + 1,
+                    ..*provenance
                 };
-                self.packet(state, &packet, &passage, hits);
+                self.packet(state, &packet, &provenance, hits);
             }
             Err(why) => self.give_up_decoding(why, Kind::Malformed(why), datagram.len() as u32),
         }

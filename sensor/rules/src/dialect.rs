@@ -93,7 +93,7 @@ pub fn recognise(rule: &Rule) -> Option<Dialect> {
 
 /// Gives each rule of one file its dialect. A rule that shows none goes by its nearest neighbours that do, which
 /// suits files joined from several sets, and where they disagree by the file's majority.
-pub fn settle(rules: &mut [Rule], shown: &[Option<Dialect>]) {
+pub fn decide(rules: &mut [Rule], shown: &[Option<Dialect>]) {
     let count = |dialect| shown.iter().filter(|shown| **shown == Some(dialect)).count();
     let majority = if count(Dialect::Snort3) > count(Dialect::Suricata) {
         Dialect::Snort3

@@ -127,7 +127,7 @@ impl Loader {
                 });
             }
         }
-        dialect::settle(&mut self.set.rules[start..], &shown);
+        dialect::decide(&mut self.set.rules[start..], &shown);
         Ok(())
     }
 

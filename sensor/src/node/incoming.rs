@@ -89,7 +89,7 @@ impl Incoming {
     }
 
     /// `own` is the copy that this sensor, `me`, has kept.
-    pub fn expect(
+    pub fn await_bucket(
         &mut self,
         bucket: u16,
         senders: Vec<u64>,

@@ -223,7 +223,7 @@ impl Intake {
     }
 
     /// Waits for these balancers only.
-    pub fn expect(&mut self, balancers: Vec<u16>) {
+    pub fn wait_only_for(&mut self, balancers: Vec<u16>) {
         balancers.iter().for_each(|&id| _ = self.feed(id));
         self.expected = balancers;
     }
@@ -241,7 +241,7 @@ impl Intake {
         }
         let matters = |feed: &Feed| feed.cut.is_some() || !feed.runs.is_empty();
         self.feeds.retain(|feed| balancers.contains(&feed.id) || matters(feed));
-        self.expect(balancers);
+        self.wait_only_for(balancers);
     }
 }
 

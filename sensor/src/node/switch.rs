@@ -62,7 +62,7 @@ impl Node {
     fn conclude(&mut self, plan: &Plan) {
         self.share.incoming.give_up(|_| true);
         self.share.admit();
-        self.intake.expect(Vec::new());
+        self.intake.wait_only_for(Vec::new());
         self.intake.release(|epoch, placed, stamp| self.share.deliver(epoch, placed, stamp));
         let cut = self.intake.cut_time().unwrap_or_default();
         self.share.advance(cut);
@@ -116,7 +116,7 @@ impl Node {
                 orphans
                     .extend((mine && plan.orphaned(bucket)).then_some((bucket, Arrival::Orphan)));
             } else if own.is_some() || senders != [self.me] {
-                incoming.expect(bucket, senders, self.me, own.map(|own| (own, self.share.swept)));
+                incoming.await_bucket(bucket, senders, self.me, own.map(|own| (own, self.share.swept)));
             }
         }
         self.share.pool.put(orphans);

@@ -63,12 +63,12 @@ impl Lane {
         let ((calls, their_calls), (tasks, their_tasks)) = (unbounded(), unbounded());
         let post = post(their_calls, their_tasks);
         let (cpu, priority) = (config.cpu_of(post.lane), config.priority);
-        let (report, settled) = bounded(1);
+        let (report, placed) = bounded(1);
         let thread = thread::Builder::new().name(format!("worker-{}", post.lane));
         let timesheet = Timesheet::default();
         let theirs = timesheet.clone();
         let run = move || {
-            let _ = report.send(cpu::settle(cpu, priority));
+            let _ = report.send(cpu::place_thread(cpu, priority));
             let serve = || post.serve(Worker::new(engine), &theirs);
             // The others would wait for ever for a worker that has panicked.
             if panic::catch_unwind(AssertUnwindSafe(serve)).is_err() {
@@ -76,7 +76,7 @@ impl Lane {
             }
         };
         thread.spawn(run).map_err(CpuError::Thread)?;
-        settled.recv().expect(WORKERS_LIVE)?;
+        placed.recv().expect(WORKERS_LIVE)?;
         Ok(Self {
             calls,
             tasks,
@@ -113,7 +113,7 @@ impl Dispatcher {
             )
         };
         let lanes = engines.into_iter().enumerate().map(start).collect::<Result<Vec<_>, _>>()?;
-        cpu::settle(None, config.priority)?;
+        cpu::place_thread(None, config.priority)?;
         let queue_limit = (config.queue.as_u64() as usize).max(BATCH_WEIGHT);
         Ok(Self {
             assigner: Assigner::new(dispatch, lanes.len(), queue_limit / 4),

@@ -4,8 +4,8 @@ use weir_flow::{Arrival, Connection, Flow, Incomplete, Position, State as FlowSt
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::{Direction, FlowKey, Packet, Tcp, Time, Transport, protocol};
 
-use super::hits::Stamp;
-use super::{Inspector, Passage, TablesChanged};
+use super::hits::Moment;
+use super::{Inspector, Provenance, TablesChanged};
 use crate::bucket::{Adoption, State};
 use crate::report::{Loss, Tally};
 use crate::session::{Owned, Session};
@@ -46,14 +46,14 @@ impl Inspector {
         &mut self,
         state: &mut State,
         packet: &Packet<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
         let config = &self.workspace.config;
         let Some((key, sender)) = key_of(packet, config.by_vlan) else {
-            return self.admit_flowless(state, packet, passage, hits);
+            return self.admit_flowless(state, packet, provenance, hits);
         };
-        let (time, length) = (passage.placed.frame.time, passage.length);
+        let (time, length) = (provenance.placed.frame.time, provenance.length);
         let arrival = Arrival { packet, key, sender, time, length, midstream: config.midstream };
         let position = state.flows.find(&key);
         let changed = (packet.tcp().filter(|_| self.takes_census))
@@ -61,13 +61,13 @@ impl Inspector {
         let is_current =
             |&at: &Position| !state.flows.get(at).is_replaced_by(&arrival, &self.workspace);
         let Some(position) = position.filter(is_current) else {
-            self.admit_anew(state, position, arrival, passage, hits);
+            self.admit_anew(state, position, arrival, provenance, hits);
             return true;
         };
         let State { flows, expectations, owned, .. } = state;
         flows.update(position, |flow| {
             let deadline = flow.deadline();
-            self.advance(flow, expectations, &arrival, passage, hits);
+            self.advance(flow, expectations, &arrival, provenance, hits);
             owned.charge(flow);
             changed || flow.deadline() < deadline
         })
@@ -116,7 +116,7 @@ impl Inspector {
         state: &mut State,
         replaced: Option<Position>,
         mut arrival: Arrival<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
         if let Some(position) = replaced {
@@ -127,10 +127,10 @@ impl Inspector {
         }
         let mut flow = match state.flows.take_attempt(&arrival.key, &self.workspace.config) {
             Some(attempt) => attempt,
-            None if self.begin(state, &mut arrival, passage, hits) => Flow::begun_by(&arrival),
+            None if self.begin(state, &mut arrival, provenance, hits) => Flow::begun_by(&arrival),
             None => return self.losses.count(Loss::FloodSampled),
         };
-        self.advance(&mut flow, &mut state.expectations, &arrival, passage, hits);
+        self.advance(&mut flow, &mut state.expectations, &arrival, provenance, hits);
         state.owned.charge(&mut flow);
         state.flows.store(flow, &self.workspace.config);
     }
@@ -140,12 +140,12 @@ impl Inspector {
         &mut self,
         state: &mut State,
         arrival: &mut Arrival<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> bool {
         let (src, dst) = (arrival.packet.ip.src(), arrival.packet.ip.dst());
         if let Some(header) = arrival.packet.tcp() {
-            if !self.passes_flood_sampling(arrival, header, passage, hits) {
+            if !self.passes_flood_sampling(arrival, header, provenance, hits) {
                 return false;
             }
             if self.is_adopted(state, arrival.time) && header.has(Tcp::ACK) {
@@ -163,7 +163,7 @@ impl Inspector {
         &mut self,
         arrival: &mut Arrival<'_>,
         header: Tcp<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> bool {
         let (src, dst) = (arrival.packet.ip.src(), arrival.packet.ip.dst());
@@ -171,7 +171,7 @@ impl Inspector {
         self.flood.advance(arrival.time);
         if flags == Tcp::SYN && self.flood.opened(dst, arrival.time) {
             self.tallies.count(Tally::Floods);
-            self.report_flood(arrival.packet, Stamp::of(passage), hits);
+            self.report_flood(arrival.packet, Moment::of(provenance), hits);
         }
         let sample = self.flood.config.sample.into();
         let is_hit = self.flood.is_victim(dst) || flags != Tcp::SYN && self.flood.is_victim(src);
@@ -199,7 +199,7 @@ impl Inspector {
         &mut self,
         state: &mut State,
         packet: &Packet<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
         if let Transport::Malformed(why) = packet.transport {
@@ -218,11 +218,11 @@ impl Inspector {
             None => Some((state.flows.take_attempt(&key, config)?, sender)),
         });
         let Some((mut flow, sender)) = taken else {
-            self.inspect_alone(packet, passage, hits);
+            self.inspect_alone(packet, provenance, hits);
             return false;
         };
         let direction = flow.direction_of(sender).reversed();
-        self.inspect_error(&mut flow, direction, packet, passage, hits);
+        self.inspect_error(&mut flow, direction, packet, provenance, hits);
         state.owned.charge(&mut flow);
         state.flows.store(flow, &self.workspace.config);
         true
@@ -234,14 +234,14 @@ impl Inspector {
         flow: &mut Flow<Session>,
         expectations: &mut weir_app::Expectations,
         arrival: &Arrival<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
         let packet = arrival.packet;
         let shed = self.shed(flow, arrival);
         let was_new = flow.state() == FlowState::New;
         let presumed = flow.direction_of(arrival.sender);
-        flow.attached.note_skew(passage.skew, flow.packets == [0; 2]);
+        flow.attached.note_skew(provenance.skew, flow.packets == [0; 2]);
         let tracked = flow.track(arrival, &mut self.workspace);
         if tracked.direction != presumed {
             flow.attached.reverse();
@@ -249,18 +249,18 @@ impl Inspector {
         self.meter.note_flow(|| flow.endpoints(Direction::ToServer), arrival.length);
         // A compressed attempt has no room for these, and needs them only for its own hits.
         if !packet.payload.is_empty() || self.wants_attempts || self.wants_summaries {
-            flow.attached.note_carrier(packet.vlans, passage.outer);
+            flow.attached.note_carrier(packet.vlans, provenance.outer);
         }
         if was_new && flow.state() == FlowState::Established && flow.tcp.is_some() {
             self.flood.completed(flow.endpoints(Direction::ToServer).dst);
         } else if was_new && flow.state() == FlowState::Closed && has_failed(flow) {
-            self.report_attempt(flow, Stamp::of(passage), hits);
+            self.report_attempt(flow, Moment::of(provenance), hits);
         }
         let was_recognised = flow.attached.protocol().is_some();
         if was_new && packet.udp().is_some() {
-            self.open_with_datagram(flow, expectations, arrival, (tracked, shed), passage, hits);
+            self.open_with_datagram(flow, expectations, arrival, (tracked, shed), provenance, hits);
         } else {
-            self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), passage, hits);
+            self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), provenance, hits);
         }
         self.count_if_unopened(flow, arrival, was_recognised);
     }
@@ -303,12 +303,12 @@ impl Inspector {
     ) {
         state.owned.refund(&flow.attached);
         flow.attached.charged = Owned::default();
-        let stamp = Stamp::flush(time, &flow.attached);
-        self.flush(&mut flow, stamp, reason, hits);
+        let moment = Moment::flush(time, &flow.attached);
+        self.flush(&mut flow, moment, reason, hits);
         if flow.state() == FlowState::New && has_failed(&flow) {
-            self.report_attempt(&flow, stamp, hits);
+            self.report_attempt(&flow, moment, hits);
         }
-        self.report_summary(&flow, stamp, reason, hits);
+        self.report_summary(&flow, moment, reason, hits);
     }
 }
 

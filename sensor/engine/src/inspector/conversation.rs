@@ -5,9 +5,9 @@ use weir_flow::{Arrival, Flow, Reach, Tracked};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::Direction;
 
-use super::hits::Stamp;
+use super::hits::Moment;
 use super::parsing::Shed;
-use super::{Inspector, Passage};
+use super::{Inspector, Provenance};
 use crate::session::Session;
 
 impl Inspector {
@@ -19,7 +19,7 @@ impl Inspector {
         expectations: &mut Expectations,
         arrival: &Arrival<'_>,
         (mut tracked, shed): (Tracked, Shed),
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
         // The packet that ends a handshake is still inspected.
@@ -37,13 +37,13 @@ impl Inspector {
         tracked.direction = flow.direction_of(arrival.sender);
         if flow.attached.original_protocol() != original && flow.tcp.is_some() {
             // What the other end said last must meet the rules while the old protocol still holds.
-            let (direction, stamp) = (tracked.direction.reversed(), Stamp::of(passage));
-            self.inspect_flush(flow, direction, Reach::Acknowledged, stamp, event.take(), hits);
+            let (direction, moment) = (tracked.direction.reversed(), Moment::of(provenance));
+            self.inspect_flush(flow, direction, Reach::Acknowledged, moment, event.take(), hits);
         }
         let payload = if is_hidden { &[] } else { arrival.packet.payload };
-        self.inspect_in_flow(flow, tracked, (arrival.packet, payload), event, passage, hits);
+        self.inspect_in_flow(flow, tracked, (arrival.packet, payload), event, provenance, hits);
         if self.logs.wants_any && flow.attached.app.is_some() {
-            self.follow(flow, expectations, (arrival, Stamp::of(passage)), shed.parsing);
+            self.follow(flow, expectations, (arrival, Moment::of(provenance)), shed.parsing);
         }
     }
 
@@ -51,13 +51,13 @@ impl Inspector {
     pub(super) fn flush(
         &mut self,
         flow: &mut Flow<Session>,
-        stamp: Stamp,
+        moment: Moment,
         reason: FlowEnd,
         hits: &mut Vec<Hit>,
     ) {
         // What a dying flow announces must not depend on when the sweep came by.
-        let (expectations, time) = (&mut Expectations::default(), stamp.time);
-        self.flush_follower(flow, stamp);
+        let (expectations, time) = (&mut Expectations::default(), moment.time);
+        self.flush_follower(flow, moment);
         self.app_config.whole_files.logged =
             self.logs.wants_files && flow.attached.follower.is_none();
         if flow.tcp.is_some() {
@@ -68,7 +68,7 @@ impl Inspector {
                 event
             });
             for direction in Direction::BOTH {
-                self.inspect_flush(flow, direction, Reach::Everything, stamp, event.take(), hits);
+                self.inspect_flush(flow, direction, Reach::Everything, moment, event.take(), hits);
             }
         } else if self.is_logging() {
             // Rules see datagrams only as they come.
@@ -81,8 +81,8 @@ impl Inspector {
             });
         }
         if flow.attached.app.as_ref().is_some_and(App::has_finished) {
-            self.finish_transactions(flow, stamp);
+            self.finish_transactions(flow, moment);
         }
-        self.log_flow(flow, stamp, reason);
+        self.log_flow(flow, moment, reason);
     }
 }

@@ -12,7 +12,7 @@ use weir_proto::Hit;
 use weir_wire::{Direction, Packet};
 
 use super::parsing::Shed;
-use super::{Inspector, Passage};
+use super::{Inspector, Provenance};
 use crate::session::Session;
 
 /// Services listen below this, and few clients send from there.
@@ -26,14 +26,14 @@ impl Inspector {
         expectations: &mut Expectations,
         arrival: &Arrival<'_>,
         (tracked, shed): (Tracked, Shed),
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
         let first = flow.take_datagram(arrival.time);
         let reply = (first.as_deref().and_then(|bytes| arrival.packet.reassembled(bytes).ok()))
             .filter(|_| tracked.direction == Direction::ToClient && self.is_request(arrival));
         let Some(reply) = reply else {
-            self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), passage, hits);
+            self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), provenance, hits);
             let may_be_reply = |(src, dst): (u16, u16)| src < dst.min(SERVICE_PORTS);
             if flow.packets == [1, 0]
                 && flow.attached.protocol().is_none()
@@ -52,9 +52,9 @@ impl Inspector {
             let direction = flow.direction_of(sender);
             let tracked =
                 Tracked { direction, established: direction == Direction::ToClient, ..tracked };
-            let (arrival, passage) =
-                (Arrival { packet, sender, ..*arrival }, Passage { loan: None, ..*passage });
-            self.parse_and_inspect(flow, expectations, &arrival, (tracked, shed), &passage, hits);
+            let (arrival, provenance) =
+                (Arrival { packet, sender, ..*arrival }, Provenance { loan: None, ..*provenance });
+            self.parse_and_inspect(flow, expectations, &arrival, (tracked, shed), &provenance, hits);
         }
     }
 

@@ -8,8 +8,8 @@ use weir_flow::{Flow, Reach, Runs, State, Tracked};
 use weir_proto::{Hit, Origin};
 use weir_wire::{Direction, Endpoints, Packet, Time, protocol};
 
-use super::hits::{Sighting, Stamp};
-use super::{Inspector, Passage};
+use super::hits::{Sighting, Moment};
+use super::{Inspector, Provenance};
 use crate::lending::Loan;
 use crate::report::Tally;
 use crate::session::{Detected, Session};
@@ -67,7 +67,7 @@ impl Inspector {
     pub(super) fn inspect_alone(
         &mut self,
         packet: &Packet<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
         let mut ends = packet.endpoints();
@@ -78,12 +78,12 @@ impl Inspector {
         let subject = Subject {
             packet: Some(packet),
             payload: packet.payload,
-            reassembled: passage.origin == Origin::Defrag,
-            ..bare(ends, packet.ports().is_some(), class, passage.placed.frame.time)
+            reassembled: provenance.origin == Origin::Defrag,
+            ..bare(ends, packet.ports().is_some(), class, provenance.placed.frame.time)
         };
         self.detect(&subject, &mut Marks::default(), None, None);
         if !self.matches.is_empty() {
-            self.report_matches(&subject, None, &Sighting::of(packet, passage), hits);
+            self.report_matches(&subject, None, &Sighting::of(packet, provenance), hits);
         }
     }
 
@@ -93,7 +93,7 @@ impl Inspector {
         flow: &mut Flow<Session>,
         direction: Direction,
         packet: &Packet<'_>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
         let (ends, side) = (packet.endpoints(), direction.index());
@@ -102,20 +102,20 @@ impl Inspector {
             Direction::ToClient => self.rules.detector.classify(ends.dst, ends.src),
         };
         let had_error = flow.attached.had_error(direction);
-        flow.attached.count_error(direction, passage.length);
+        flow.attached.count_error(direction, provenance.length);
         let subject = Subject {
             packet: Some(packet),
             payload: packet.payload,
             direction: Some(direction),
             first_in_direction: flow.packets[side] == 0 && !had_error,
             established: flow.state() != State::New,
-            reassembled: passage.origin == Origin::Defrag,
-            ..bare(ends, false, class, passage.placed.frame.time)
+            reassembled: provenance.origin == Origin::Defrag,
+            ..bare(ends, false, class, provenance.placed.frame.time)
         };
         self.detect(&subject, &mut flow.attached.marks, None, None);
         if !self.matches.is_empty() {
             self.note_alert(&mut flow.attached);
-            self.report_matches(&subject, Some(flow), &Sighting::of(packet, passage), hits);
+            self.report_matches(&subject, Some(flow), &Sighting::of(packet, provenance), hits);
         }
     }
 
@@ -127,7 +127,7 @@ impl Inspector {
         tracked: Tracked,
         (packet, payload): (&Packet<'_>, &[u8]),
         event: Option<Event>,
-        passage: &Passage<'_>,
+        provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
         let (direction, class) = (tracked.direction, self.class_of(flow));
@@ -139,15 +139,15 @@ impl Inspector {
             payload_in_stream: tracked.in_stream,
             first_in_direction: flow.packets[side] == 1 && !flow.attached.had_error(direction),
             established: tracked.established,
-            reassembled: passage.origin == Origin::Defrag,
-            ..subject_of(flow, direction, class, passage.placed.frame.time)
+            reassembled: provenance.origin == Origin::Defrag,
+            ..subject_of(flow, direction, class, provenance.placed.frame.time)
         };
         self.inspect_with_stream(
             flow,
             subject,
             Reach::Acknowledged,
-            passage.loan,
-            || Sighting::of(packet, passage),
+            provenance.loan,
+            || Sighting::of(packet, provenance),
             hits,
         );
     }
@@ -157,7 +157,7 @@ impl Inspector {
         flow: &mut Flow<Session>,
         direction: Direction,
         reach: Reach,
-        stamp: Stamp,
+        moment: Moment,
         event: Option<Event>,
         hits: &mut Vec<Hit>,
     ) {
@@ -168,10 +168,10 @@ impl Inspector {
             || session.shown[direction.index()] != session.detected_in(direction)
             || event.is_some();
         if has_work {
-            let sighting = Sighting::flush(session, stamp);
+            let sighting = Sighting::flush(session, moment);
             let class = self.class_of(flow);
             let subject =
-                Subject { established, event, ..subject_of(flow, direction, class, stamp.time) };
+                Subject { established, event, ..subject_of(flow, direction, class, moment.time) };
             self.inspect_with_stream(flow, subject, reach, None, || sighting, hits);
         }
     }
@@ -213,10 +213,10 @@ impl Inspector {
             self.give_up_parsing(flow);
         }
         if let Some(event) = event {
-            self.log_event(flow, direction, sighting().stamp, event);
+            self.log_event(flow, direction, sighting().moment, event);
         }
         if flow.attached.app.as_ref().is_some_and(App::has_finished) {
-            self.finish_transactions(flow, sighting().stamp);
+            self.finish_transactions(flow, sighting().moment);
         }
 
         let Some(tcp) = &mut flow.tcp else { return };

@@ -8,7 +8,7 @@ use weir_flow::{Arrival, Flow, Reach};
 use weir_wire::Direction;
 
 use super::Inspector;
-use super::hits::Stamp;
+use super::hits::Moment;
 use crate::session::Session;
 
 fn copy_of(app: &App) -> Option<App> {
@@ -22,7 +22,7 @@ impl Inspector {
         &mut self,
         flow: &mut Flow<Session>,
         expectations: &mut Expectations,
-        (arrival, stamp): (&Arrival<'_>, Stamp),
+        (arrival, moment): (&Arrival<'_>, Moment),
         is_shed: bool,
     ) {
         if flow.attached.follower.is_none() {
@@ -42,7 +42,7 @@ impl Inspector {
         // It shares the bucket's ranges, but what it announces must not reach the rules.
         let mut own = Expectations::default();
         std::mem::swap(&mut own.ranges, &mut expectations.ranges);
-        self.drive(flow, stamp, |this, follower| {
+        self.drive(flow, moment, |this, follower| {
             let counters = this.workspace.counters.clone();
             let direction = follower.track(arrival, &mut this.workspace).direction;
             this.workspace.counters = counters;
@@ -63,11 +63,11 @@ impl Inspector {
             })
     }
 
-    pub(super) fn flush_follower(&mut self, flow: &mut Flow<Session>, stamp: Stamp) {
-        self.drive(flow, stamp, |this, follower| {
+    pub(super) fn flush_follower(&mut self, flow: &mut Flow<Session>, moment: Moment) {
+        self.drive(flow, moment, |this, follower| {
             let (expectations, first) = (&mut Expectations::default(), Direction::ToServer);
-            this.read_streams(follower, expectations, first, Reach::Everything, stamp.time);
-            this.close_parser(follower, expectations, stamp.time);
+            this.read_streams(follower, expectations, first, Reach::Everything, moment.time);
+            this.close_parser(follower, expectations, moment.time);
         });
     }
 
@@ -75,7 +75,7 @@ impl Inspector {
     fn drive(
         &mut self,
         flow: &mut Flow<Session>,
-        stamp: Stamp,
+        moment: Moment,
         parse: impl FnOnce(&mut Self, &mut Flow<Session>),
     ) {
         let Some(follower) = &mut flow.attached.follower else { return };
@@ -93,7 +93,7 @@ impl Inspector {
         let config = &mut self.app_config.whole_files;
         (config.rules, config.unseen) = (needs, false);
         if follower.attached.app.as_ref().is_some_and(App::has_finished) {
-            self.finish_transactions(follower, stamp);
+            self.finish_transactions(follower, moment);
         }
         follower.tcp.iter_mut().for_each(|tcp| tcp.trim(&mut self.workspace.pool));
     }

@@ -12,7 +12,7 @@ use weir_proto::{
 };
 use weir_wire::{Direction, Endpoints, Frame, Packet, Skew, Time, Transport, Vlans, protocol};
 
-use super::{Inspector, Passage};
+use super::{Inspector, Provenance};
 use crate::session::{Outer, Session};
 
 /// The most bytes of a stream that one hit carries.
@@ -20,15 +20,15 @@ const MAX_PAYLOAD: usize = 64 << 10;
 
 /// A hit's place in the order of all hits.
 #[derive(Clone, Copy)]
-pub(super) struct Stamp {
+pub(super) struct Moment {
     pub time: Time,
     skew: Skew,
     balancer: u16,
     packet: u64,
 }
 
-impl Stamp {
-    pub fn of(&Passage { placed, skew, .. }: &Passage<'_>) -> Self {
+impl Moment {
+    pub fn of(&Provenance { placed, skew, .. }: &Provenance<'_>) -> Self {
         Self { time: placed.frame.time, skew, balancer: placed.balancer, packet: placed.number }
     }
 
@@ -64,7 +64,7 @@ impl Stamp {
 /// When and how a subject was seen, which goes into hits and is hidden from the rules.
 #[derive(Clone, Copy)]
 pub(super) struct Sighting<'a> {
-    pub stamp: Stamp,
+    pub moment: Moment,
     origin: Origin,
     vlans: Vlans,
     outer: Option<Outer>,
@@ -72,19 +72,19 @@ pub(super) struct Sighting<'a> {
 }
 
 impl<'a> Sighting<'a> {
-    pub fn of(packet: &Packet<'_>, passage: &Passage<'a>) -> Self {
+    pub fn of(packet: &Packet<'_>, provenance: &Provenance<'a>) -> Self {
         Self {
-            stamp: Stamp::of(passage),
-            origin: passage.origin,
+            moment: Moment::of(provenance),
+            origin: provenance.origin,
             vlans: packet.vlans,
-            outer: passage.outer.copied(),
-            frame: Some(&passage.placed.frame),
+            outer: provenance.outer.copied(),
+            frame: Some(&provenance.placed.frame),
         }
     }
 
-    pub fn flush(session: &Session, stamp: Stamp) -> Self {
+    pub fn flush(session: &Session, moment: Moment) -> Self {
         let outer = session.tunnel.as_deref().copied();
-        Self { stamp, origin: Origin::Flush, vlans: session.vlans, outer, frame: None }
+        Self { moment, origin: Origin::Flush, vlans: session.vlans, outer, frame: None }
     }
 }
 
@@ -119,7 +119,7 @@ impl Inspector {
                 }),
                 _ => Kind::Rule(self.rule_match(found, subject, flow, sighting)),
             };
-            hits.push(sighting.stamp.hit(flow_id, endpoints, sighting.vlans, kind));
+            hits.push(sighting.moment.hit(flow_id, endpoints, sighting.vlans, kind));
         }
         self.matches = matches;
     }
@@ -180,16 +180,16 @@ impl Inspector {
         }
     }
 
-    pub(super) fn report_attempt(&self, flow: &Flow<Session>, stamp: Stamp, hits: &mut Vec<Hit>) {
+    pub(super) fn report_attempt(&self, flow: &Flow<Session>, moment: Moment, hits: &mut Vec<Hit>) {
         if self.wants_attempts && self.rules.primary {
-            hits.push(about(flow, stamp, Kind::Attempt(FailedAttempt {})));
+            hits.push(about(flow, moment, Kind::Attempt(FailedAttempt {})));
         }
     }
 
     pub(super) fn report_summary(
         &self,
         flow: &Flow<Session>,
-        stamp: Stamp,
+        moment: Moment,
         reason: FlowEnd,
         hits: &mut Vec<Hit>,
     ) {
@@ -210,25 +210,25 @@ impl Inspector {
             tcp_flags_to_server: flow.flags[0].into(),
             tcp_flags_to_client: flow.flags[1].into(),
         };
-        hits.push(about(flow, stamp, Kind::Summary(summary)));
+        hits.push(about(flow, moment, Kind::Summary(summary)));
     }
 
-    pub(super) fn report_flood(&self, packet: &Packet<'_>, stamp: Stamp, hits: &mut Vec<Hit>) {
+    pub(super) fn report_flood(&self, packet: &Packet<'_>, moment: Moment, hits: &mut Vec<Hit>) {
         if self.rules.primary && !self.takes_census {
             let config = &self.flood.config;
             let flood = Flood { connections: config.connections.into(), seconds: config.seconds() };
-            hits.push(stamp.hit(0, endpoints_of(packet), packet.vlans, Kind::Flood(flood)));
+            hits.push(moment.hit(0, endpoints_of(packet), packet.vlans, Kind::Flood(flood)));
         }
     }
 }
 
-fn about(flow: &Flow<Session>, stamp: Stamp, kind: Kind) -> Hit {
+fn about(flow: &Flow<Session>, moment: Moment, kind: Kind) -> Hit {
     let mut ends = flow.endpoints(Direction::ToServer);
     if matches!(ends.protocol, protocol::ICMP | protocol::ICMPV6) {
         // The key has the reply's type where a hit has the code.
         ends.dst_port = 0;
     }
-    stamp.hit(flow.id(), convert(ends), flow.attached.vlans, kind)
+    moment.hit(flow.id(), convert(ends), flow.attached.vlans, kind)
 }
 
 /// Adds `traffic` to a JSON object, which may be missing.

@@ -10,7 +10,7 @@ use weir_proto::FlowEnd;
 use weir_wire::{Direction, Endpoints, Vlans, protocol};
 
 use super::Inspector;
-use super::hits::Stamp;
+use super::hits::Moment;
 use crate::Settings;
 use crate::session::Session;
 
@@ -43,16 +43,16 @@ pub(crate) struct Logs {
 /// What the records of one flow at one moment have in common.
 #[derive(Clone, Copy)]
 pub(super) struct Heading {
-    stamp: Stamp,
+    moment: Moment,
     flow_id: u64,
     to_server: Endpoints,
     vlans: Vlans,
 }
 
 impl Heading {
-    pub fn of(flow: &Flow<Session>, stamp: Stamp) -> Self {
+    pub fn of(flow: &Flow<Session>, moment: Moment) -> Self {
         let to_server = flow.endpoints(Direction::ToServer);
-        Self { stamp, flow_id: flow.id(), to_server, vlans: flow.attached.vlans }
+        Self { moment, flow_id: flow.id(), to_server, vlans: flow.attached.vlans }
     }
 }
 
@@ -91,12 +91,12 @@ impl Logs {
         (direction, tx_id): (Direction, Option<u64>),
         members: impl FnOnce(&mut Json),
     ) {
-        let Heading { stamp, flow_id, to_server, vlans } = *heading;
+        let Heading { moment, flow_id, to_server, vlans } = *heading;
         let ends = if direction == Direction::ToServer { to_server } else { to_server.reversed() };
-        let (time, mut has_members) = (Timestamp(stamp.shown().0), false);
+        let (time, mut has_members) = (Timestamp(moment.shown().0), false);
         self.line.clear();
         Json::write(&mut self.line, |json| {
-            json.put("timestamp", time).put("flow_id", flow_id).put("pcap_cnt", stamp.number());
+            json.put("timestamp", time).put("flow_id", flow_id).put("pcap_cnt", moment.number());
             json.put("event_type", event_type).list("vlan", vlans.ids().iter().copied());
             json.endpoints(&ends).put("ip_v", if ends.src.is_ipv6() { 6 } else { 4 });
             json.put("community_id", identity(to_server).community_id(self.community_id_seed));
@@ -154,9 +154,9 @@ impl Inspector {
 
     /// Frees the transactions whose end the rules have seen. Each passes here once.
     #[inline(never)]
-    pub(super) fn finish_transactions(&mut self, flow: &mut Flow<Session>, stamp: Stamp) {
+    pub(super) fn finish_transactions(&mut self, flow: &mut Flow<Session>, moment: Moment) {
         let is_logged = self.is_logging() && flow.attached.follower.is_none();
-        let heading = is_logged.then(|| Heading::of(flow, stamp));
+        let heading = is_logged.then(|| Heading::of(flow, moment));
         self.guarded(flow, |inspector, flow| {
             flow.attached.app_changed = true;
             let Some(app) = &mut flow.attached.app else { return };
@@ -176,16 +176,16 @@ impl Inspector {
         &mut self,
         flow: &Flow<Session>,
         direction: Direction,
-        stamp: Stamp,
+        moment: Moment,
         event: Event,
     ) {
         if self.is_logging() {
             let protocol = flow.attached.protocol();
-            self.logs.anomaly(&Heading::of(flow, stamp), (direction, None), protocol, event);
+            self.logs.anomaly(&Heading::of(flow, moment), (direction, None), protocol, event);
         }
     }
 
-    pub(super) fn log_flow(&mut self, flow: &Flow<Session>, stamp: Stamp, reason: FlowEnd) {
+    pub(super) fn log_flow(&mut self, flow: &Flow<Session>, moment: Moment, reason: FlowEnd) {
         if !self.logs.wants_flows {
             return;
         }
@@ -197,7 +197,7 @@ impl Inspector {
             }
             return;
         }
-        self.logs.records.note_flow_end(stamp.time.0);
+        self.logs.records.note_flow_end(moment.time.0);
         let (start, end) = flow.attached.stamps(flow.start, flow.last);
         let state = match flow.state() {
             State::New => "new",
@@ -210,7 +210,7 @@ impl Inspector {
             FlowEnd::Forced => "forced",
         };
         let [packets, bytes] = Session::totals(flow);
-        let heading = Heading::of(flow, stamp);
+        let heading = Heading::of(flow, moment);
         self.logs.write(FLOW, &heading, (Direction::ToServer, None), |json| {
             transport(flow, &heading.to_server, json);
             protocols(&flow.attached, json);
