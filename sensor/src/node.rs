@@ -5,6 +5,7 @@
 
 mod courier;
 mod delivery;
+mod departure;
 mod incoming;
 mod intake;
 mod logs;
@@ -33,6 +34,7 @@ use crate::pool::Pool;
 use crate::recipe::{Compiled, Recipe};
 use crate::spool::Folder;
 use delivery::Delivery;
+use departure::Departure;
 use incoming::Inbox;
 use intake::Intake;
 use logs::Logs;
@@ -41,11 +43,6 @@ use plans::Plans;
 use report::Reporter;
 pub use report::{Measured, Status};
 use share::Share;
-
-/// A leaving sensor waits this long for a controller that does not answer.
-const CONTROLLER_PATIENCE: Duration = Duration::from_secs(5);
-/// And, once it has given up, this long for its last hits to be acknowledged.
-const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub struct Setup {
     pub name: String,
@@ -96,18 +93,6 @@ pub struct Node {
     departure: Departure,
     reporter: Reporter,
     outputs: Vec<Output>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Departure {
-    Staying,
-    /// By `weir drain`.
-    Drained,
-    /// By a signal, at this time.
-    Leaving(Duration),
-    /// Nobody took over, so that it flushed its flows at this time.
-    Abandoning(Duration),
-    Over,
 }
 
 impl Node {
@@ -249,7 +234,7 @@ impl Node {
         self.outputs.extend(self.plans.learn(&self.orders).into_iter().map(Output::Prepare));
         self.early.retain(|epoch, _| self.plans.get(*epoch).is_some());
         if let Some(plan) = self.plans.in_force() {
-            self.intake.expect(live_balancers(plan, &self.orders));
+            self.intake.wait_only_for(live_balancers(plan, &self.orders));
         }
         self.forget_the_gone();
     }
@@ -299,13 +284,6 @@ impl Node {
             Some(to_sensor::Body::Alerted(note)) => self.note_alerted(note),
             Some(to_sensor::Body::AlertedAck(ack)) => self.alerted_acknowledged(&ack),
             Some(to_sensor::Body::Ack(_)) | None => {}
-        }
-    }
-
-    /// Asks to be drained, as on SIGTERM.
-    pub fn leave(&mut self) {
-        if matches!(self.departure, Departure::Staying | Departure::Drained) {
-            self.departure = Departure::Leaving(self.now);
         }
     }
 
@@ -405,44 +383,6 @@ impl Node {
     fn is_finished(&self) -> bool {
         self.flushed.is_some_and(|sequence| self.outbox.has_delivered(sequence))
             && self.logs_are_dealt_with()
-    }
-
-    fn consider_leaving(&mut self) {
-        match self.departure {
-            Departure::Leaving(_) if self.plans.all().next().is_none() => self.depart(),
-            Departure::Leaving(since) => {
-                let answered = self.outbox.last_acknowledged().unwrap_or_default().max(since);
-                let unanswered =
-                    !self.outbox.is_empty() && self.now > answered + CONTROLLER_PATIENCE;
-                if unanswered || self.now.saturating_sub(since) >= self.config.drain_timeout {
-                    tracing::warn!("no sensor has taken over; flushing the open flows");
-                    self.reporter.flows_abandoned = self.share.pool.report().open_flows;
-                    self.share.finish(self.intake.frontier().unwrap_or_default());
-                    self.seal_last();
-                    self.conclude_logs();
-                    self.departure = Departure::Abandoning(self.now);
-                }
-            }
-            Departure::Abandoning(since)
-                if (self.outbox.is_empty() && self.logs_are_dealt_with())
-                    || self.now > since + LAST_WORDS =>
-            {
-                // Or the records of the flush would count as lost.
-                self.reporter.repeat();
-                self.report();
-                self.depart();
-            }
-            _ => {}
-        }
-    }
-
-    fn depart(&mut self) {
-        self.release_logs();
-        match std::mem::replace(&mut self.departure, Departure::Over) {
-            Departure::Staying => self.outputs.push(Output::Restart),
-            Departure::Over => {}
-            _ => self.outputs.push(Output::Exit),
-        }
     }
 }
 

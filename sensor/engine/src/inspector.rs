@@ -181,8 +181,12 @@ impl Inspector {
         } else if let Some((tunnel, inner)) = packet.inner() {
             let mut changed = false;
             match inner {
-                Ok(inner) => changed = self.enter(state, (packet, tunnel), &inner, provenance, hits),
-                Err(why) => self.give_up_decoding(why, Kind::of_inner(packet, why), provenance.length),
+                Ok(inner) => {
+                    changed = self.enter(state, (packet, tunnel), &inner, provenance, hits)
+                }
+                Err(why) => {
+                    self.give_up_decoding(why, Kind::of_inner(packet, why), provenance.length)
+                }
             }
             // The payload has been inspected as the inner packet.
             let packet =
@@ -223,7 +227,8 @@ impl Inspector {
             Tunnel::IpInIp if carrier.ip.is_v6() => Origin::Ipv6Tunnel,
             Tunnel::IpInIp => Origin::Ipv4Tunnel,
         };
-        let endpoints = provenance.outer.map_or_else(|| carrier.endpoints(), |outer| outer.endpoints);
+        let endpoints =
+            provenance.outer.map_or_else(|| carrier.endpoints(), |outer| outer.endpoints);
         let outer = Outer { endpoints, depth: inner.depth };
         let link = if tunnel == Tunnel::Erspan { ETHERNET_HEADER } else { 0 };
         let length = (link + inner.ip.bytes().len() + inner.ip.missing()) as u32;

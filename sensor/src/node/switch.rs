@@ -116,7 +116,12 @@ impl Node {
                 orphans
                     .extend((mine && plan.orphaned(bucket)).then_some((bucket, Arrival::Orphan)));
             } else if own.is_some() || senders != [self.me] {
-                incoming.await_bucket(bucket, senders, self.me, own.map(|own| (own, self.share.swept)));
+                incoming.await_bucket(
+                    bucket,
+                    senders,
+                    self.me,
+                    own.map(|own| (own, self.share.swept)),
+                );
             }
         }
         self.share.pool.put(orphans);

@@ -54,7 +54,14 @@ impl Inspector {
                 Tracked { direction, established: direction == Direction::ToClient, ..tracked };
             let (arrival, provenance) =
                 (Arrival { packet, sender, ..*arrival }, Provenance { loan: None, ..*provenance });
-            self.parse_and_inspect(flow, expectations, &arrival, (tracked, shed), &provenance, hits);
+            self.parse_and_inspect(
+                flow,
+                expectations,
+                &arrival,
+                (tracked, shed),
+                &provenance,
+                hits,
+            );
         }
     }
 

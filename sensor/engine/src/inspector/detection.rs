@@ -8,7 +8,7 @@ use weir_flow::{Flow, Reach, Runs, State, Tracked};
 use weir_proto::{Hit, Origin};
 use weir_wire::{Direction, Endpoints, Packet, Time, protocol};
 
-use super::hits::{Sighting, Moment};
+use super::hits::{Moment, Sighting};
 use super::{Inspector, Provenance};
 use crate::lending::Loan;
 use crate::report::Tally;
