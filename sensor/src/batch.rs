@@ -29,7 +29,7 @@ struct Entry {
 }
 
 impl Batch {
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
         let skew = Skew::between(placed.frame.time, stamp);
         if skew != self.skews.last().map_or(Skew::NONE, |(_, last)| *last) {

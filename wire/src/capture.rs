@@ -146,6 +146,7 @@ pub struct Source {
     checksums: Status,
     /// The current frame, if its checksum was completed here.
     completed: Vec<u8>,
+    stamp: Time,
     received: u64,
 }
 
@@ -185,6 +186,7 @@ impl Source {
             sieve,
             checksums: Status::Unchecked,
             completed: Vec::new(),
+            stamp: Time::ZERO,
             received: 0,
         }
     }
@@ -204,6 +206,7 @@ impl Source {
             let (frame, time) = current(&self.origin, &self.sorter);
             passed = time;
             if self.sieve.admit(&Frame { time, ..frame })? {
+                self.stamp = frame.time;
                 self.completed.clear();
                 if let Some(completion) = Completion::of(&frame, self.checksums) {
                     self.completed.extend_from_slice(frame.data);
@@ -217,7 +220,7 @@ impl Source {
     }
 
     /// The frame that [`Source::read`] has just returned.
-    #[inline]
+    #[inline(always)]
     pub fn frame(&self) -> Frame<'_> {
         let (frame, time) = current(&self.origin, &self.sorter);
         let data = if self.completed.is_empty() { frame.data } else { &self.completed };
@@ -227,7 +230,7 @@ impl Source {
     /// What the capture says that frame's time is.
     #[inline]
     pub fn stamp(&self) -> Time {
-        current(&self.origin, &self.sorter).0.time
+        self.stamp
     }
 
     pub fn corrections(&self) -> Corrections {
@@ -306,7 +309,7 @@ impl Source {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn current<'a>(origin: &'a Origin, sorter: &'a Option<Sorter>) -> (Frame<'a>, Time) {
     sorter.as_ref().map_or_else(|| origin.frame(), Sorter::frame)
 }

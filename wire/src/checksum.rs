@@ -6,11 +6,13 @@ pub(crate) struct Checksum(u64);
 
 impl Checksum {
     /// Starts with the pseudo-header; `addresses` is the source followed by the destination.
+    #[inline]
     pub fn pseudo_header(addresses: &[u8], protocol: u8, length: usize) -> Self {
         Self::default().with(addresses).with(&[0, protocol]).with(&(length as u32).to_be_bytes())
     }
 
     /// Sums in the machine's byte order, which the checksum allows and the compiler vectorises.
+    #[inline]
     pub fn with(self, bytes: &[u8]) -> Self {
         let (words, tail) = bytes.as_chunks::<4>();
         let mut last = [0; 4];
@@ -20,6 +22,7 @@ impl Checksum {
     }
 
     /// The bytes of the checksum field.
+    #[inline]
     pub fn finish(self) -> [u8; 2] {
         let mut sum = self.0;
         while sum > 0xffff {

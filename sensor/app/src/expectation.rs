@@ -51,6 +51,7 @@ impl Expectations {
         }
     }
 
+    #[inline]
     pub fn heap_size(&self) -> usize {
         let notes: usize = self.flows.iter().map(|expectation| expectation.note.capacity()).sum();
         self.flows.capacity() * size_of::<Expectation>() + notes + self.ranges.heap_size()

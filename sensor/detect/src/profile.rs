@@ -57,6 +57,7 @@ impl Profiler {
         Some((clock().saturating_sub(start) * every, every))
     }
 
+    #[inline]
     pub fn count_time(&mut self, start: Option<u64>) {
         self.totals.nanos += self.since(start).map_or(0, |(nanos, _)| nanos);
     }

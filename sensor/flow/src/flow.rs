@@ -164,7 +164,7 @@ impl<T> Flow<T> {
 
     /// Counts the packet, follows its TCP connection and moves the deadline. A SYN that comes after
     /// its answer swaps client and server.
-    #[inline]
+    #[inline(always)]
     pub fn track(&mut self, arrival: &Arrival<'_>, workspace: &mut Workspace) -> Tracked {
         if self.early.is_some() && self.awaits_syn(arrival) && workspace.trusts(arrival.packet) {
             self.reverse();

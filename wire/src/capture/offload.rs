@@ -75,11 +75,12 @@ impl Completion {
 }
 
 /// Whether `field` is the sum of the pseudo-header alone. For segmentation, some leave out the length.
-#[inline]
+#[inline(always)]
 fn is_partial(field: [u8; 2], addresses: &[u8], length: usize) -> bool {
-    let sum = |length| Checksum::pseudo_header(addresses, protocol::TCP, length).finish();
+    let without_length = Checksum::pseudo_header(addresses, protocol::TCP, 0);
+    let with_length = without_length.with(&(length as u32).to_be_bytes());
     let inverse = field.map(|byte| !byte);
-    sum(length) == inverse || sum(0) == inverse
+    with_length.finish() == inverse || without_length.finish() == inverse
 }
 
 /// Spares the most common frame, TCP in IPv4 without tags or options, a second decoding.

@@ -191,9 +191,9 @@ impl<'a> Buffers<'a> {
         if let Some(view) = self.chosen.take() {
             // Each mention of a buffer with several values may match another of them.
             let is_suricatas =
-                self.rule.dialect == Dialect::Suricata && !legacy::is_for_snort(self.rule);
+                || self.rule.dialect == Dialect::Suricata && !legacy::is_for_snort(self.rule);
             let is_multi = view.source.buffer().map(FieldId::spec).is_some_and(|spec| {
-                spec.shape == Some(Shape::Multi) || spec.name == "file.data" && is_suricatas
+                spec.shape == Some(Shape::Multi) || spec.name == "file.data" && is_suricatas()
             });
             self.sticky = Some(if is_multi { self.new_list(view) } else { self.list_of(view) });
         }

@@ -50,10 +50,14 @@ fn probe(sample: &Sample) -> Fit {
 const MAX_LINE: usize = 4096;
 
 /// Those of RFC 959 and its extensions. Other lines are left to the raw stream.
-const COMMANDS: &str = "ABOR ACCT ADAT ALLO APPE AUTH CCC CDUP CHMOD CLNT CWD DELE EPRT EPSV FEAT HELP \
-    HOST IDLE LANG LIST LPRT LPSV MAIL MDTM MFMT MKD MLFL MLSD MLST MODE MRCP MRSQ MSAM MSND MSOM \
-    NLST NOOP OPTS PASS PASV PBSZ PORT PROT PWD QUIT REIN REST RETR RMD RNFR RNTO SITE SIZE SMNT \
-    STAT STOR STOU STRU SYST TYPE UMASK USER XCUP XCWD XMKD XPWD XRMD";
+const COMMANDS: &[&str] = &[
+    "ABOR", "ACCT", "ADAT", "ALLO", "APPE", "AUTH", "CCC", "CDUP", "CHMOD", "CLNT", "CWD", "DELE",
+    "EPRT", "EPSV", "FEAT", "HELP", "HOST", "IDLE", "LANG", "LIST", "LPRT", "LPSV", "MAIL", "MDTM",
+    "MFMT", "MKD", "MLFL", "MLSD", "MLST", "MODE", "MRCP", "MRSQ", "MSAM", "MSND", "MSOM", "NLST",
+    "NOOP", "OPTS", "PASS", "PASV", "PBSZ", "PORT", "PROT", "PWD", "QUIT", "REIN", "REST", "RETR",
+    "RMD", "RNFR", "RNTO", "SITE", "SIZE", "SMNT", "STAT", "STOR", "STOU", "STRU", "SYST", "TYPE",
+    "UMASK", "USER", "XCUP", "XCWD", "XMKD", "XPWD", "XRMD",
+];
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 struct Control {
@@ -122,7 +126,8 @@ impl Parser for Control {
 impl Control {
     fn command(&mut self, line: &[u8], is_cut: bool, call: &mut Call) {
         let (verb, argument) = split_once(line, b' ').unwrap_or((line, b""));
-        let verb = COMMANDS.split(' ').find(|known| known.as_bytes().eq_ignore_ascii_case(verb));
+        let verb =
+            COMMANDS.iter().copied().find(|known| known.as_bytes().eq_ignore_ascii_case(verb));
         self.asked_for_tls = verb == Some("AUTH");
         if verb.is_none() && !is_cut {
             return;

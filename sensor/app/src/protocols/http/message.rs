@@ -87,7 +87,9 @@ impl Message {
         self.count(bytes.len() as u64, call);
         let (all, body) = (call.context.config, &mut self.body);
         let config = body_config(all, call.direction);
-        let Some(Extras { decoder, unknown_coding, parts, range, files }) = self.extras.as_deref_mut() else {
+        let Some(Extras { decoder, unknown_coding, parts, range, files }) =
+            self.extras.as_deref_mut()
+        else {
             body.append(bytes, config, call.context.counters);
             return Ok(());
         };
@@ -143,13 +145,14 @@ impl Message {
     }
 
     pub fn heap_size(&self) -> usize {
-        let extras = self.extras.as_deref().map_or(0, |Extras { decoder, parts, range, files, .. }| {
-            size_of::<Extras>()
-                + decoder.heap_size()
-                + parts.as_ref().map_or(0, |parts| size_of::<Mime>() + parts.heap_size())
-                + range.as_ref().map_or(0, Cursor::heap_size)
-                + files.heap_size()
-        });
+        let extras =
+            self.extras.as_deref().map_or(0, |Extras { decoder, parts, range, files, .. }| {
+                size_of::<Extras>()
+                    + decoder.heap_size()
+                    + parts.as_ref().map_or(0, |parts| size_of::<Mime>() + parts.heap_size())
+                    + range.as_ref().map_or(0, Cursor::heap_size)
+                    + files.heap_size()
+            });
         self.head.heap_size() + self.body.heap_size() + extras
     }
 }

@@ -31,7 +31,7 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
 const MAX_MESSAGE: usize = 64 << 10;
 
 fn probe(sample: &Sample) -> Fit {
-    match sample.by_port(is_message(sample.bytes)) {
+    match sample.by_port(sample.on_port && is_message(sample.bytes)) {
         Fit::No if message::is_distinctive(sample.bytes) => Fit::ByContent,
         Fit::No if sample.on_port && !sample.bytes.contains(&b'\n') => Fit::TooShort,
         fit => fit,
