@@ -10,6 +10,8 @@ mod controller;
 mod etcd;
 mod library;
 mod network;
+#[cfg(test)]
+mod rare;
 mod scenario;
 mod sensor;
 mod settings;
@@ -50,7 +52,10 @@ impl fmt::Display for Failure {
 }
 
 pub fn simulate(seed: u64, library: &Library) -> Result<Run, Failure> {
-    let mut world = World::new(seed, library);
+    run(seed, World::new(seed, library, |_| {}))
+}
+
+fn run(seed: u64, mut world: World<'_>) -> Result<Run, Failure> {
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| verdict::judge(&world.run()?, &world)));
     let story = std::mem::take(&mut world.story);
     match outcome.unwrap_or_else(|_| Err("it panicked".to_owned())) {
@@ -70,23 +75,6 @@ mod tests {
         let runs: Vec<_> = (0..12).map(passed).collect();
         assert!(runs.iter().any(|run| run.exact && run.buckets_moved > 0 && run.alerts > 0));
         assert!(runs.iter().any(|run| !run.exact));
-    }
-
-    /// Each is a rare order of events. A change in how seeds are drawn needs them found again.
-    #[test]
-    fn rare_faults_are_survived() {
-        let library = Library::default();
-        let seeds = [
-            (375, "a sensor leaves after the capture's end, while etcd is down"),
-            (457, "shards merge after a lossy link made them cut at different times"),
-            (1665, "pushed rules fail while the cluster has no sensor"),
-            (3708, "a balancer restarts unseen, shortly before the capture's end"),
-            (5122, "the controller returns just as a leaving sensor has given up on it"),
-            (7618, "a balancer that has ended is killed while another reads on"),
-        ];
-        for (seed, case) in seeds {
-            simulate(seed, &library).unwrap_or_else(|failure| panic!("{case}: {failure}"));
-        }
     }
 
     #[test]

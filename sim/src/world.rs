@@ -41,9 +41,10 @@ pub struct World<'a> {
 }
 
 impl<'a> World<'a> {
-    pub fn new(seed: u64, library: &'a Library) -> Self {
+    pub fn new(seed: u64, library: &'a Library, amend: impl FnOnce(&mut Scenario)) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
-        let scenario = Scenario::draw(&mut rng);
+        let mut scenario = Scenario::draw(&mut rng);
+        amend(&mut scenario);
         let captures = traffic::generate(&mut rng, &scenario);
         let start = |(frames, id)| {
             let tap = Tap::new(frames, &mut rng);
