@@ -143,7 +143,7 @@ impl Receiver {
             _ => balancer.id == ends.balancer && balancer.key.token(&ends) == header.token,
         };
         // A probe may come before the news of its plan.
-        let is_probe = header.kind == Kind::Heartbeat && header.epoch == 0;
+        let is_probe = (header.kind, header.epoch, header.time) == (Kind::Heartbeat, 0, Time::ZERO);
         let unknown = if is_probe { Refusal::Stale } else { Refusal::Stranger };
         let balancer = self.balancers.iter_mut().find(is_sender).ok_or(unknown)?;
         if balancer.retired == Some(header.incarnation) {
