@@ -212,7 +212,9 @@ class Talk:
             self.lab.sql("SELECT eve FROM weir_alerts ORDER BY id").stdout,
         ]
         stored, logged, inserted = ([json.loads(line) for line in text.splitlines()] for text in texts)
-        assert stored == [it for it in logged if it["event_type"] == "alert"] == inserted
+        # One by one, as pytest takes minutes to explain a difference between long lists.
+        for copies in zip(stored, (it for it in logged if it["event_type"] == "alert"), inserted, strict=True):
+            assert copies[0] == copies[1] == copies[2]
         ours = [
             (it["alert"]["signature_id"], it["src_ip"], it["timestamp"])
             for it in stored

@@ -60,8 +60,9 @@ pub struct Core {
     bytes: u64,
     dropped: BTreeMap<&'static str, u64>,
     losses: Losses,
-    /// What earlier grids and placers counted.
-    last_tally: Option<BalancerTally>,
+    /// What earlier grids and placers counted. Two tallies, as a balancer that is paused just
+    /// after a cut loses its slot before it has reported the first.
+    last_tallies: [Option<BalancerTally>; 2],
     placed_before: PlacerCounters,
 }
 
@@ -88,7 +89,7 @@ impl Core {
             bytes: 0,
             dropped: BTreeMap::new(),
             losses: Losses::default(),
-            last_tally: None,
+            last_tallies: [None, None],
             placed_before: PlacerCounters::default(),
         }
     }
@@ -284,7 +285,7 @@ impl Core {
             silent_links: self.links().iter().filter_map(Link::silence).collect(),
             waiting: duty.map_or(0, |duty| duty.placer.held()),
             backlog: self.links().iter().map(|link| link.sender.queued().len() as u64).sum(),
-            tallies: self.last_tally.iter().cloned().chain(current).collect(),
+            tallies: self.last_tallies.iter().flatten().cloned().chain(current).collect(),
             ..BalancerReport::default()
         }
     }

@@ -58,6 +58,15 @@ impl Config {
         self.rules.files.is_empty() && !self.logs.types.is_empty()
     }
 
+    /// Lets alerts name the balancer's interfaces, unless `outputs.eve.interface` is set.
+    pub fn with_tap_named(mut self) -> Self {
+        let interfaces = &self.balancer.input.interfaces;
+        if self.outputs.eve.interface.is_none() && !interfaces.is_empty() {
+            self.outputs.eve.interface = Some(interfaces.join(","));
+        }
+        self
+    }
+
     /// For all the engines of one sensor.
     pub fn engines(&self) -> weir_engine::Settings {
         let payload = self.outputs.eve.payload;

@@ -59,7 +59,9 @@ impl Membership {
         let live = self.recorded().filter(|id| !self.departed.contains(id));
         for id in self.departed.iter().copied().chain(live) {
             ledger.balancers.extend(self.balancers.get(&id).cloned().map(|mut record| {
-                record.report.get_or_insert_default().silent_links.clear();
+                // Without its silent links, the report must not pass for the result of a probe.
+                let report = record.report.get_or_insert_default();
+                (report.silent_links, report.probing) = (Vec::new(), report.probing.map(|_| 0));
                 record
             }));
             let Some(mut record) = self.sensors.get(&id).cloned() else { continue };

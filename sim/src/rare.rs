@@ -8,7 +8,7 @@ use weir_controller::Policy;
 use crate::scenario::Action::{self, *};
 use crate::scenario::Scenario;
 use crate::world::World;
-use crate::{Library, run};
+use crate::{Library, run, simulate};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -59,4 +59,27 @@ fn the_controller_returns_just_as_a_leaving_sensor_gives_up_on_it() {
 #[test]
 fn one_of_two_balancers_is_killed_at_the_captures_end() {
     survive(&[(99, RestartBalancer(2 * SECOND))], |scenario| scenario.balancers = 2);
+}
+
+#[test]
+fn a_controller_restarts_while_a_new_link_is_coming_up() {
+    let actions = [(30, AddSensor), (35, KillController(SECOND / 2))];
+    survive(&actions, |scenario| {
+        (scenario.harsh, scenario.lossless, scenario.link_setup) = (false, false, 5 * SECOND / 2);
+    });
+}
+
+/// These depend on more than a script can say. A change in how seeds are drawn needs them found again.
+#[test]
+fn seeds_that_once_failed_pass() {
+    let library = Library::default();
+    let seeds = [
+        (3885, "a shard misses the capture's end, and its fellow flushes and is given up"),
+        (3928, "a balancer is paused just after a cut, and loses its slot"),
+        (4051, "one balancer cuts minutes of capture time after another"),
+        (5722, "a new controller has only the stored report of a balancer that is probing"),
+    ];
+    for (seed, case) in seeds {
+        simulate(seed, &library).unwrap_or_else(|failure| panic!("{case}: {failure}"));
+    }
 }

@@ -126,7 +126,7 @@ impl Core {
     }
 
     fn retire(&mut self, grid: &Grid) {
-        self.last_tally = Some(grid.tally());
+        self.last_tallies = [self.last_tallies[1].take(), Some(grid.tally())];
         self.losses = self.losses.plus(grid.losses());
     }
 }

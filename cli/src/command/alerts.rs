@@ -54,7 +54,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let outputs = args.config.load()?.config.outputs;
+    let outputs = args.config.load()?.config.with_tap_named().outputs;
     let dir = args.log_dir.unwrap_or_else(|| outputs.dir.clone());
     let Args { since, until, sid: sids, address: networks, severity, .. } = args;
     ensure!(since.zip(until).is_none_or(|(a, b)| a < b), "--since must be earlier than --until");

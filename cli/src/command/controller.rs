@@ -39,13 +39,9 @@ pub fn run(args: Args) -> Result<()> {
     args.tuning.apply(&args.rules, &mut settings)?;
     args.logs.apply(&mut settings)?;
     let shared = settings.shared()?;
-    let mut config = settings.config;
+    let mut config = settings.config.with_tap_named();
     config.controller.settings = Some(shared);
     config.outputs.dir = args.log_dir.unwrap_or(config.outputs.dir);
-    let interfaces = &config.balancer.input.interfaces;
-    if config.outputs.eve.interface.is_none() && !interfaces.is_empty() {
-        config.outputs.eve.interface = Some(interfaces.join(","));
-    }
     config.controller.policy = args.policy.unwrap_or(config.controller.policy);
     config.logs.check()?;
     config.controller.logs = config.logs.clone();

@@ -9,6 +9,8 @@ use crate::batch::Batch;
 
 /// Queues are kept in pieces of this weight, so that memory is freed as they are worked off.
 const RUN_WEIGHT: usize = 256 << 10;
+/// Live balancers stay closer together than this.
+const FAR_APART: Duration = Duration::from_secs(10);
 
 pub struct Intake {
     feeds: Vec<Feed>,
@@ -21,6 +23,9 @@ pub struct Intake {
     last_heard: Duration,
     /// The latest time that any balancer has sent, and when that was noted.
     lead: (Time, Duration),
+    /// Packets from before their balancer's cut but far past another's. They age their buckets
+    /// before the other's next packets come.
+    pub ahead_of_cut: u64,
 }
 
 /// What one balancer has sent.
@@ -75,6 +80,7 @@ impl Intake {
             patience,
             last_heard: Duration::ZERO,
             lead: Default::default(),
+            ahead_of_cut: 0,
         }
     }
 
@@ -184,9 +190,11 @@ impl Intake {
             if self.awaited().any(may_precede) {
                 return;
             }
+            let is_ahead = self.cut_time().is_some_and(|cut| key.0 > cut + FAR_APART);
             let run = &self.feeds[index].runs[0];
             deliver(epoch, &placed, run.frames.stamp(run.next));
             self.feeds[index].pop();
+            self.ahead_of_cut += u64::from(is_ahead);
         }
     }
 
@@ -300,6 +308,14 @@ mod tests {
         assert_eq!((intake.all_cut(&[1, 2]), intake.cut_time()), (true, Some(Time(10))));
         intake.enter(2, vec![1, 2]);
         assert_eq!((released(&mut intake), intake.next_epoch()), (vec![(11, 1)], None));
+    }
+
+    #[test]
+    fn packets_far_past_another_balancers_cut_are_counted() {
+        let mut intake = two_balancers();
+        beat(&mut intake, 1, 2, 10);
+        [15, Time::from_secs(11).0].into_iter().for_each(|time| send(&mut intake, 2, 1, time));
+        assert_eq!((released(&mut intake).len(), intake.ahead_of_cut), (2, 1));
     }
 
     #[test]

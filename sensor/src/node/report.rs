@@ -198,6 +198,7 @@ impl Node {
         let skips = self.plans.prepared_rules().rules.detector.skipped();
         let degraded = [
             ("handoff_lost", self.share.handoff_lost),
+            ("ahead_of_cut", self.intake.ahead_of_cut),
             ("late_packets", self.share.late_packets),
             ("hits_lost", self.outbox.lost()),
             ("spool_files_unreadable", self.outbox.unreadable_files()),

@@ -98,6 +98,18 @@ pub(super) struct Header {
 }
 
 impl Header {
+    /// An end has no records, so its `number` is free. It is inverted, because the first release
+    /// left a packet's number there.
+    pub fn set_ended_in(&mut self, epoch: u64) {
+        self.number = !epoch;
+    }
+
+    /// The epoch in which the capture ended.
+    #[inline]
+    pub fn ended_in(&self) -> Option<u64> {
+        (self.kind == Kind::End).then_some(!self.number)
+    }
+
     pub fn new(kind: Kind, ends: &Ends, token: u64) -> Self {
         let (balancer, incarnation) = (ends.balancer, ends.balancer_incarnation);
         let (epoch, sequence, packets, time, number, continued) = (0, 0, 0, Time::ZERO, 0, 0);

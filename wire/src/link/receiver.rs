@@ -225,6 +225,12 @@ impl Link {
             let (balancer, epoch) = (header.balancer, self.epoch);
             deliver(Event::Lost { balancer, epoch, packets: lost }, *time);
         }
+        if let Some(epoch) = header.ended_in().filter(|e| (self.epoch..header.epoch).contains(e)) {
+            // Word of the end may have been lost, and other shards have flushed under that plan.
+            *time = header.time.max(*time);
+            let balancer = header.balancer;
+            deliver(Event::Heartbeat { balancer, epoch, time: *time, ended: true }, *time);
+        }
         (self.epoch, self.next_sequence) = (header.epoch, header.sequence);
         if header.kind != Kind::Packets {
             // Credit can be lost, so each heartbeat is answered with the latest.

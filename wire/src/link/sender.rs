@@ -26,6 +26,8 @@ pub struct Sender {
     answers: u64,
     sensor_time: SensorTime,
     reads_skew: bool,
+    /// The epoch in which it first said that the capture had ended.
+    ended_in: Option<u64>,
     /// Of the packets that are pushed now, and of those at the end of the open frame.
     skew: Skew,
     open_skew: Skew,
@@ -45,6 +47,7 @@ impl Sender {
             answers: 0,
             sensor_time: SensorTime::default(),
             reads_skew: false,
+            ended_in: None,
             skew: Skew::NONE,
             open_skew: Skew::NONE,
         }
@@ -203,7 +206,10 @@ impl Sender {
         }
         self.header.epoch = epoch;
         let kind = if ended { Kind::End } else { Kind::Heartbeat };
-        let header = Header { kind, time, packets: self.packets, continued: 0, ..self.header };
+        let mut header = Header { kind, time, packets: self.packets, continued: 0, ..self.header };
+        if ended {
+            header.set_ended_in(*self.ended_in.get_or_insert(epoch));
+        }
         let frame = self.new_frame(header);
         self.queue.push_back(frame);
     }
