@@ -30,7 +30,8 @@ pub fn judge(status: &Status, world: &World<'_>) -> Result<Run, String> {
         degraded.chain(totals.degraded()).filter(|(_, count)| *count > 0).collect();
     let exact = dropped == 0 && degraded.is_empty();
     let is_drift = dropped == 0 && matches!(degraded[..], [("ahead_of_cut", _)]);
-    if !exact && !world.scenario.harsh && !(is_drift && world.balancers.len() > 1) {
+    let is_excused = world.scenario.harsh || is_drift && world.balancers.len() > 1;
+    if !exact && !is_excused {
         return Err(format!("without a fault that excuses it, {degraded:?} and {packets:?}"));
     }
     let read: usize = world.balancers.iter().map(|balancer| balancer.tap.read).sum();
