@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use weir_app::{
-    App, Buffer, Config, Context, Counters, Event, Expectations, Facts, Outcome, Scratch, Shape,
-    Stage, Transaction, Transport,
+    App, Buffer, Config, Context, Counters, Event, Expectations, Facts, FieldId, Outcome, Scratch,
+    Shape, Stage, Transaction, Transport,
 };
 use weir_wire::{Direction, Time};
 
@@ -15,6 +15,8 @@ pub type Dialogue = Vec<Vec<u8>>;
 pub struct Seen {
     /// In the order shown. The windows of one body are joined.
     pub buffers: BTreeMap<(Buffer, Direction), Vec<Vec<u8>>>,
+    /// Of every buffer but windows, at each last visit.
+    pub fields: BTreeMap<(&'static str, Direction), Vec<Vec<u8>>>,
     pub events: Vec<Event>,
     /// Of each last visit that has any.
     pub facts: Vec<String>,
@@ -112,6 +114,14 @@ impl Seen {
                 (0..transaction.count(buffer))
                     .for_each(|index| self.value(transaction, buffer, index));
             }
+        }
+        let is_whole = |field: &FieldId| field.spec().shape != Some(Shape::Window);
+        for field in FieldId::all().filter(|field| transaction.is_last() && is_whole(field)) {
+            transaction.any_value(field, |value| {
+                let values = self.fields.entry((field.spec().name, transaction.direction));
+                values.or_default().push(value.bytes.to_vec());
+                false
+            });
         }
         for event in transaction.events {
             if !self.events.contains(event) {

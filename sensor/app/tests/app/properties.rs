@@ -3,6 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
+use weir_app::Transport;
 use weir_wire::Direction;
 
 use crate::harness::{Dialogue, Flow};
@@ -32,6 +33,37 @@ fn segmented(
     flow
 }
 
+fn in_datagrams(port: u16, dialogue: &Dialogue, moves: bool) -> Flow {
+    let mut flow = Flow::new(Transport::Udp, port);
+    for (turn, message) in dialogue.iter().enumerate().filter(|(_, message)| !message.is_empty()) {
+        flow.feed(Direction::BOTH[turn % 2], message);
+        if moves {
+            flow.hand_off();
+        }
+    }
+    flow.close();
+    flow
+}
+
+fn damaged(mut dialogue: Dialogue, damage: Vec<(Index, Index, u8)>) -> Dialogue {
+    for (message, position, byte) in damage {
+        let message = message.get_mut(&mut dialogue);
+        if !message.is_empty() {
+            *position.get_mut(message) = byte;
+        }
+    }
+    dialogue
+}
+
+#[test]
+fn a_handoff_after_every_datagram_changes_nothing() {
+    for (port, dialogue) in samples::over_udp() {
+        let [stayed, moved] = [false, true].map(|moves| in_datagrams(port, &dialogue, moves));
+        assert!(stayed.app.protocol().is_some(), "port {port}");
+        assert_eq!((stayed.seen, stayed.eve), (moved.seen, moved.eve), "port {port}");
+    }
+}
+
 #[test]
 fn a_handoff_after_every_byte_changes_nothing() {
     for (port, dialogue) in samples::all() {
@@ -52,19 +84,24 @@ proptest! {
     }
 
     #[test]
+    fn damaged_datagrams_are_parsed_alike_with_and_without_handoffs(
+        (port, dialogue) in select(samples::over_udp()),
+        damage in prop::collection::vec(any::<(Index, Index, u8)>(), 1..6),
+    ) {
+        let dialogue = damaged(dialogue, damage);
+        let [stayed, moved] = [false, true].map(|moves| in_datagrams(port, &dialogue, moves));
+        prop_assert_eq!((stayed.seen, stayed.eve), (moved.seen, moved.eve));
+    }
+
+    #[test]
     fn damaged_traffic_is_parsed_alike_with_and_without_handoffs(
-        (port, mut dialogue) in select(samples::all()),
+        (port, dialogue) in select(samples::all()),
         damage in prop::collection::vec(any::<(Index, Index, u8)>(), 1..6),
         size in 5..200usize,
         gap_after in 0..40,
         gap in 1..50u64,
     ) {
-        for (message, position, byte) in damage {
-            let message = message.get_mut(&mut dialogue);
-            if !message.is_empty() {
-                *position.get_mut(message) = byte;
-            }
-        }
+        let dialogue = damaged(dialogue, damage);
         let [stayed, moved] = [false, true].map(|moves| {
             let mut segments = 0..;
             segmented(port, &dialogue, &[size], |flow, direction| {

@@ -1,5 +1,10 @@
 //! One rich conversation per protocol.
 
+pub mod directory;
+pub mod industry;
+pub mod services;
+pub mod web;
+
 use std::io::Read;
 
 use flate2::Compression;
@@ -7,7 +12,7 @@ use flate2::Compression;
 use crate::harness::Dialogue;
 
 pub fn all() -> Vec<(u16, Dialogue)> {
-    vec![
+    let first = vec![
         (80, http()),
         (443, tls()),
         (22, ssh()),
@@ -17,7 +22,15 @@ pub fn all() -> Vec<(u16, Dialogue)> {
         (445, smb2()),
         (445, smb1()),
         (21, ftp()),
-    ]
+    ];
+    [first, web::streams(), directory::streams(), services::streams(), industry::streams()].concat()
+}
+
+/// Each message is one datagram.
+pub fn over_udp() -> Vec<(u16, Dialogue)> {
+    let first = vec![(53, vec![DNS_QUERY.to_vec()])];
+    [first, web::datagrams(), directory::datagrams(), services::datagrams(), industry::datagrams()]
+        .concat()
 }
 
 pub fn texts(messages: &[&str]) -> Dialogue {

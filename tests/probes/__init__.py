@@ -1,0 +1,75 @@
+"""Small captures, each with rules that must fire on it and rules that just miss. `test_probes.py` runs them.
+
+Each module of this package lists its own in `PROBES`.
+"""
+
+import importlib
+import pkgutil
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import synthetic
+from synthetic import ACK, FIN, PSH, SYN
+
+CLIENT, SERVER = "10.0.0.1", "192.0.2.1"
+
+
+@dataclass
+class Probe:
+    # Frames, (seconds, frame) pairs, or the path of a capture or a case's folder in the shared data.
+    traffic: Sequence | str
+    # A protocol, or all of a header, such as "http any any => any any".
+    header: str
+    # The options of each rule, without a sid.
+    hit: Sequence[str] = ()
+    miss: Sequence[str] = ()
+    # Whole rules that others depend on, with sids from 1000.
+    also: Sequence[str] = ()
+    # What lies beside the rules: text or bytes, by name.
+    files: dict = field(default_factory=dict)
+    flags: Sequence[str] = ()
+    # Why Suricata 8 answers otherwise, if it does.
+    differs: str = ""
+
+    def rules(self):
+        header = self.header if " " in self.header else f"{self.header} any any -> any any"
+        own = [f"alert {header} ({options} sid:{sid};)" for sid, options in enumerate([*self.hit, *self.miss], 1)]
+        return "".join(f"{rule}\n" for rule in [*own, *self.also])
+
+
+def modules():
+    return sorted(module.name for module in pkgutil.iter_modules(__path__))
+
+
+def of(module):
+    return importlib.import_module(f"{__name__}.{module}").PROBES
+
+
+def events(*names, keyword="app-layer-event"):
+    return [f"{keyword}:{name};" for name in names]
+
+
+def stream(port, *messages):
+    """A whole TCP connection. The messages alternate, the client's first; an empty one passes the turn."""
+    frames, next_byte = [], [1000, 5000]
+
+    def send(side, flags, payload=b""):
+        ends = (CLIENT, SERVER, (40000, port)) if side == 0 else (SERVER, CLIENT, (port, 40000))
+        acknowledged = next_byte[1 - side] if flags & ACK else 0
+        frames.append(synthetic.tcp(*ends, flags, next_byte[side], acknowledged, payload))
+        next_byte[side] += len(payload) + bool(flags & (SYN | FIN))
+
+    send(0, SYN), send(1, SYN | ACK), send(0, ACK)
+    for turn, message in enumerate(messages):
+        for start in range(0, len(message), 1400):
+            send(turn % 2, PSH | ACK, message[start : start + 1400])
+            send(1 - turn % 2, ACK)
+    send(0, FIN | ACK), send(1, FIN | ACK), send(0, ACK)
+    return frames
+
+
+def datagrams(port, *messages):
+    """The same over UDP."""
+    ends = [(CLIENT, SERVER, (40000, port)), (SERVER, CLIENT, (port, 40000))]
+    sent = ((*ends[turn % 2], message) for turn, message in enumerate(messages) if message)
+    return [synthetic.udp(source, target, message, ports) for source, target, ports, message in sent]

@@ -1,0 +1,41 @@
+"""Hits and near misses for keywords and events. With JUDGE=1, Suricata 8 must give the same answers instead."""
+
+import os
+import sys
+
+import probes
+import pytest
+from conftest import finish, read_events
+from synthetic import write
+
+
+def capture_of(probe, shared, folder):
+    if isinstance(probe.traffic, str):
+        path = shared / probe.traffic
+        return next(path.glob("input.pcap*")) if path.is_dir() else path
+    timed = [item if isinstance(item, tuple) else (index / 1000, item) for index, item in enumerate(probe.traffic)]
+    return write(folder / "input.pcap", timed)
+
+
+def wrong_answers(scanner, probe, shared, folder):
+    folder.mkdir()
+    for name, content in (probe.files | {"input.rules": probe.rules()}).items():
+        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    inputs = ["-r", capture_of(probe, shared, folder), "-S", folder / "input.rules"]
+    done = finish([*scanner, *inputs, "-l", folder, "-k", "none", *probe.flags])
+    # A rule that did not load would pass for a near miss.
+    if done.returncode or any(word in done.stderr for word in ("input.rules:", "error parsing signature")):
+        return [f"{folder}: {done.stderr}"]
+    fired = {event["alert"]["signature_id"] for event in read_events(folder / "eve.json") if "alert" in event}
+    rules = enumerate([*probe.hit, *probe.miss], 1)
+    wrong = [(sid, options) for sid, options in rules if (sid in fired) != (sid <= len(probe.hit))]
+    return [f"{folder}: {'fired' if sid in fired else 'silent'}: {options}" for sid, options in wrong]
+
+
+@pytest.mark.parametrize("module", probes.modules())
+def test_hits_fire_and_near_misses_do_not(weir, shared, tmp_path, module):
+    judged = os.environ.get("JUDGE")
+    scanner = [sys.executable, shared / "verify" / "suricata8-scan"] if judged else [weir, "scan", "--threads=1"]
+    chosen = [(index, probe) for index, probe in enumerate(probes.of(module)) if not (judged and probe.differs)]
+    wrong = [line for index, probe in chosen for line in wrong_answers(scanner, probe, shared, tmp_path / str(index))]
+    assert not wrong, "\n".join(wrong)
