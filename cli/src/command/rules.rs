@@ -1,6 +1,7 @@
 //! `weir rules`.
 
 pub mod check;
+pub mod keywords;
 pub mod partition;
 pub mod push;
 pub mod tailor;
@@ -15,6 +16,8 @@ pub struct Args {
 enum Command {
     /// Say which rules load, and why the others do not
     Check(check::Args),
+    /// List every keyword that is evaluated, in every spelling
+    Keywords(keywords::Args),
     /// Switch the running cluster to a new rule set
     Push(push::Args),
     /// Show how a rule set splits into shards
@@ -26,6 +29,7 @@ enum Command {
 pub fn run(args: Args) -> anyhow::Result<()> {
     match args.command {
         Command::Check(args) => check::run(args),
+        Command::Keywords(args) => keywords::run(args),
         Command::Push(args) => push::run(args),
         Command::Partition(args) => partition::run(args),
         Command::Tailor(args) => tailor::run(args),

@@ -26,10 +26,23 @@ pub fn negation(text: &str) -> (bool, &str) {
     text.strip_prefix('!').map_or((false, text), |rest| (true, rest.trim_start()))
 }
 
-/// One of `names` in any case, or a [`number`].
+/// One of `names` in any case, or an [`integer`].
 pub fn named_number(text: &str, names: &[(&str, u64)]) -> Result<u64> {
     let expected = if names.is_empty() { "a number" } else { "a number or the name of one" };
-    one_of(text, expected, names).or_else(|cause| number(text).map_err(|_| cause))
+    one_of(text, expected, names).or_else(|cause| integer(text).map_err(|_| cause))
+}
+
+/// A [`number`], perhaps with a unit in powers of 1024: `100`, `0x64`, `2kb` or `1 MiB`.
+pub fn integer(text: &str) -> Result<u64> {
+    const UNITS: [(&str, u32); 7] =
+        [("kb", 10), ("kib", 10), ("mb", 20), ("mib", 20), ("gb", 30), ("gib", 30), ("b", 0)];
+    number(text).or_else(|cause| {
+        let text = text.trim().to_ascii_lowercase();
+        let scaled = UNITS.iter().find_map(|&(unit, shift)| {
+            number::<u64>(text.strip_suffix(unit)?).ok()?.checked_mul(1 << shift)
+        });
+        scaled.ok_or(cause)
+    })
 }
 
 /// Decimal, or hexadecimal after `0x`.
@@ -68,45 +81,74 @@ pub fn one_of<T: Copy>(name: &str, expected: &'static str, table: &[(&str, T)]) 
     row.map(|&(_, value)| value).ok_or_else(|| Invalid::expected(expected, name))
 }
 
-/// `5`, `!5`, `<5`, `>=5`, `3<>9` and `3-9` (without the ends), or `3<=>9` (with them).
+/// `5`, `<5`, `>=5`, `3<>9` and `3-9` (without the ends), `3<=>9` (with them), or `&0xc0=0x80`.
+/// `!5`, `!3-9` and `&0xc0!=0` say the opposite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Comparison {
+    /// The bits that are compared.
+    mask: u64,
     low: u64,
     high: u64,
     negated: bool,
 }
 
+const EMPTY: Invalid = Invalid::NeverMatches("no value lies in that range");
+
 impl Comparison {
     pub fn between(low: u64, high: u64) -> Self {
-        Self { low, high, negated: false }
+        Self { mask: u64::MAX, low, high, negated: false }
+    }
+
+    fn of_bits(mask: u64, value: u64) -> Self {
+        Self { mask, ..Self::between(value, value) }
     }
 
     pub fn holds(&self, value: impl Into<u64>) -> bool {
-        (self.low..=self.high).contains(&value.into()) != self.negated
+        (self.low..=self.high).contains(&(value.into() & self.mask)) != self.negated
     }
 
     /// Whether it holds for `value` and for everything above, as a growing size needs.
     pub fn holds_from(&self, value: u64) -> bool {
-        if self.negated { value > self.high } else { value >= self.low && self.high == u64::MAX }
+        let is_open = if self.negated { value > self.high } else { self.high == u64::MAX };
+        self.mask == u64::MAX && is_open && self.holds(value)
     }
 
     /// The least and the greatest value for which it may hold.
     pub fn bounds(&self) -> (u64, u64) {
-        if self.negated { (0, u64::MAX) } else { (self.low, self.high) }
+        if self.negated || self.mask != u64::MAX { (0, u64::MAX) } else { (self.low, self.high) }
     }
 
-    /// Parses with `value` in place of [`number`], for dates.
+    /// For a number whose bits have `names`: `fin,!comp` asks for one to be set and another not.
+    /// Any other comparison will do too.
+    pub fn parse_flags(text: &str, names: &[(&str, u64)]) -> Result<Self> {
+        text.parse().or_else(|_| {
+            let (mut mask, mut value) = (0, 0);
+            for (is_clear, name) in unquoted(text).split(',').map(negation) {
+                let bit = one_of(name, "a number or the names of flags", names)?;
+                if mask & bit != 0 {
+                    return Err(Invalid::expected("each flag once", text));
+                }
+                mask |= bit;
+                value |= if is_clear { 0 } else { bit };
+            }
+            Ok(Self::of_bits(mask, value))
+        })
+    }
+
+    /// Parses with `value` in place of [`integer`], for names and dates.
     pub fn parse_with(text: &str, value: impl Fn(&str) -> Result<u64>) -> Result<Self> {
-        const EMPTY: Invalid = Invalid::NeverMatches("no value lies in that range");
+        let text = unquoted(text).trim();
+        if let Some((mask, wanted)) = text.strip_prefix('&').and_then(|rest| rest.split_once('=')) {
+            let (mask, negated) = mask.strip_suffix('!').map_or((mask, false), |mask| (mask, true));
+            return Ok(Self { negated, ..Self::of_bits(value(mask)?, value(wanted)?) });
+        }
+        let (negated, text) = negation(text);
         let above = |text| value(text)?.checked_add(1).ok_or(EMPTY);
         let below = |text| value(text)?.checked_sub(1).ok_or(EMPTY);
-        let text = unquoted(text);
         let (low, high) = if let Some((low, high)) = text.split_once("<=>") {
             (value(low)?, value(high)?)
         } else if let Some((low, high)) = text.split_once("<>") {
             (above(low)?, below(high)?)
-        } else if let Some(rest) = text.strip_prefix("!=").or_else(|| text.strip_prefix('!')) {
-            return Ok(Self { low: value(rest)?, high: value(rest)?, negated: true });
         } else if let Some(rest) = text.strip_prefix("<=") {
             (0, value(rest)?)
         } else if let Some(rest) = text.strip_prefix(">=") {
@@ -122,7 +164,7 @@ impl Comparison {
                 (Err(cause), None) => return Err(cause),
             }
         };
-        if low > high { Err(EMPTY) } else { Ok(Self::between(low, high)) }
+        if low > high { Err(EMPTY) } else { Ok(Self { negated, ..Self::between(low, high) }) }
     }
 }
 
@@ -130,7 +172,7 @@ impl FromStr for Comparison {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::parse_with(text, number)
+        Self::parse_with(text, integer)
     }
 }
 
@@ -140,7 +182,7 @@ mod tests {
 
     #[test]
     fn each_form_of_comparison_holds_for_the_right_values() {
-        let rows: [(&str, &[u64]); 10] = [
+        let rows: [(&str, &[u64]); 15] = [
             ("3", &[3]),
             ("= 0x3", &[3]),
             ("!3", &[0, 1, 2, 4, 5]),
@@ -151,12 +193,33 @@ mod tests {
             ("1<>4", &[2, 3]),
             ("1-4", &[2, 3]),
             ("1<=>4", &[1, 2, 3, 4]),
+            ("!= 3", &[0, 1, 2, 4, 5]),
+            ("!1-4", &[0, 1, 4, 5]),
+            ("&0x6=2", &[2, 3]),
+            ("& 1 != 0", &[1, 3, 5]),
+            ("3-1kb", &[4, 5]),
         ];
         for (text, expected) in rows {
             let comparison: Comparison = text.parse().unwrap();
             let held: Vec<u64> = (0..6).filter(|&value| comparison.holds(value)).collect();
             assert_eq!(held, expected, "{text}");
         }
+    }
+
+    #[test]
+    fn units_are_powers_of_1024_and_do_not_swallow_hex_digits() {
+        for (text, value) in [("2kb", 2048), ("1 MiB", 1 << 20), ("3GB", 3 << 30), ("0x1b", 27)] {
+            assert_eq!(integer(text), Ok(value), "{text}");
+        }
+        assert!(integer("18446744073709551615kb").is_err() && integer("kb").is_err());
+    }
+
+    #[test]
+    fn named_flags_leave_the_other_bits_open() {
+        let parse = |text| Comparison::parse_flags(text, &[("one", 1), ("two", 2)]);
+        let comparison = parse("one, !two").unwrap();
+        assert_eq!((0..8u8).filter(|&value| comparison.holds(value)).collect::<Vec<_>>(), [1, 5]);
+        assert!(parse("one,!one").is_err() && parse("three").is_err() && parse("&1=1").is_ok());
     }
 
     #[test]

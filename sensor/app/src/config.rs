@@ -26,6 +26,9 @@ pub struct Config {
     /// By protocol, its `tcp_ports` or `udp_ports` in place of the usual ones, or `enabled: false`.
     #[serde(deserialize_with = "known_protocols")]
     pub protocols: BTreeMap<String, ProtocolConfig>,
+    /// No setting: the protocols whose frames are read by a rule of any shard.
+    #[serde(skip)]
+    pub wanted_frames: Vec<Protocol>,
 }
 
 impl Default for Config {
@@ -42,6 +45,7 @@ impl Default for Config {
             max_head_size: ByteSize::kib(128),
             max_transactions: 512,
             protocols: BTreeMap::new(),
+            wanted_frames: Vec::new(),
         }
     }
 }

@@ -97,11 +97,18 @@ impl<T: ?Sized> Field<T> {
         Self::new(name, Some(Shape::Single), Reader::Bytes(read))
     }
 
-    /// A part of a message as it was sent, for `frame:NAME`.
+    /// A part of a message as it was sent, for `frame:NAME`. The name is `PROTOCOL.TYPE`.
     pub const fn frame(name: &'static str, read: ReadBytes<T>) -> Self {
-        let mut field = Self::bytes(name, read);
-        field.spec.is_frame = true;
-        field
+        Self::bytes(name, read).framed()
+    }
+
+    /// Makes any buffer a frame. A [list](Self::list) of frames is read at every visit, and each
+    /// raises an alert of its own: so hold only those that are new, ask for a visit with
+    /// `Entry::revisit`, and drop them in `Content::shown`. None need be kept unless the protocol is
+    /// in [`Config::wanted_frames`](crate::Config::wanted_frames).
+    pub const fn framed(mut self) -> Self {
+        self.spec.is_frame = true;
+        self
     }
 
     /// A sticky buffer with several values: `|message, _, each| message.names().any(each)`.

@@ -10,7 +10,7 @@ pub(crate) use self::list::{Files, MAX_FILE_NAME, NamedBody};
 pub(crate) use self::ranges::Cursor;
 pub use self::ranges::Ranges;
 pub use self::view::File;
-use crate::argument::{Comparison, Result, number, one_of};
+use crate::argument::{Comparison, Result};
 use crate::field::{Field, Predicate};
 use crate::transaction::{At, Content};
 use crate::{Expansion, Shorthand, Stage};
@@ -61,18 +61,10 @@ fn bodies<'a>(content: &'a dyn Content, at: At<'a>) -> impl Iterator<Item = (usi
 }
 
 fn size_test(argument: &str) -> Result<Predicate<dyn Content>> {
-    let wanted = Comparison::parse_with(argument, size)?;
+    let wanted = argument.parse::<Comparison>()?;
     Ok(Box::new(move |content, at, _| {
         bodies(content, at).map(|(_, body)| body.size()).any(|size| {
             if size.complete { wanted.holds(size.bytes) } else { wanted.holds_from(size.bytes) }
         })
     }))
-}
-
-/// `100`, `100KB` or `2 MB`, in powers of 1024.
-fn size(text: &str) -> Result<u64> {
-    let (digits, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let shift =
-        one_of(unit, "KB, MB or GB", &[("", 0), ("b", 0), ("kb", 10), ("mb", 20), ("gb", 30)])?;
-    Ok(number::<u64>(digits)?.saturating_mul(1 << shift))
 }

@@ -4,6 +4,7 @@ use weir_app::{FieldId, Stage, Transaction, Value};
 use weir_wire::Direction;
 
 use crate::keyword::fact::FactTest;
+use crate::keyword::frame;
 use crate::keyword::header::HeaderBuffer;
 use crate::program::{Block, Op};
 use crate::transform::{Transform, Transformer};
@@ -60,6 +61,7 @@ impl View {
         transaction.reaches(stage)
             || stage == Stage::Head && transaction.head_revised
             || self.changes() && transaction.window_due
+            || self.source.buffer().is_some_and(frame::is_series)
     }
 
     /// Whether `test` holds for any of its values in `transaction`.
@@ -69,9 +71,8 @@ impl View {
         transformer: &mut Transformer,
         mut test: impl FnMut(Block) -> bool,
     ) -> bool {
-        let mut test = |Value { bytes, offset, complete }: Value| {
-            let bytes = transformer.apply(&self.transforms, bytes);
-            test(Block { bytes, base: offset as usize, complete })
+        let mut test = |value: Value| {
+            test(Block { bytes: transformer.apply(&self.transforms, value.bytes), ..value.into() })
         };
         match &self.source {
             Source::Payload | Source::Header(_) => false,

@@ -1,12 +1,14 @@
 //! Verifies candidates in order, and applies what their matches do to the flow.
 
 mod files;
+mod frames;
 
 use weir_app::{App, Transaction};
 use weir_wire::protocol;
 
 use crate::check::{Check, Source};
 use crate::keyword::flow::{self, Spoken};
+use crate::keyword::frame;
 use crate::marks::Progress;
 use crate::program::{Block, Op};
 use crate::scratch::Tools;
@@ -221,6 +223,10 @@ impl<'a> Commit<'a> {
         if signature.extras.as_ref().is_some_and(|extras| extras.is_per_file) {
             return self.resume_for_each_file(signature, checks, transaction);
         }
+        if let Some(field) = signature.frame().filter(|&field| frame::is_series(field)) {
+            self.match_each_frame(signature, field, transaction);
+            return None;
+        }
         if checks == FINISHED {
             return Some(FINISHED);
         }
@@ -289,14 +295,6 @@ impl<'a> Commit<'a> {
                 _ => view.any_in(transaction, transformer, |block| machine.matches(ops, block)),
             },
         }
-    }
-
-    fn fire_on(&mut self, signature: &Signature, transaction: &Transaction) {
-        self.fire(signature, true, || MatchedOn::Visit {
-            id: transaction.id,
-            members: transaction.describe(),
-            forwarded_for: transaction.forwarded_for(),
-        });
     }
 
     /// `spans_packets` is whether the match was on a stream or a transaction.

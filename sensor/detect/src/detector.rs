@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use hashbrown::{HashMap, HashSet};
-use weir_app::App;
+use weir_app::{App, Protocol};
 use weir_matcher::Builder;
 use weir_rules::{Action, AddressSet, Role, Rule, RuleId, RuleSet, RuleSetHash, Shard, Skipped};
 
@@ -44,6 +44,7 @@ pub struct Detector {
     hash: RuleSetHash,
     loaded: usize,
     file_needs: weir_files::Needs,
+    wanted_frames: Vec<Protocol>,
     skipped: Vec<Skipped>,
 }
 
@@ -100,6 +101,7 @@ impl Detector {
             hash: rules.hash(),
             loaded,
             file_needs: crate::keyword::file::needs(rules),
+            wanted_frames: crate::keyword::frame::wanted(rules),
             skipped,
         })
     }
@@ -112,6 +114,11 @@ impl Detector {
     /// What the rules of all shards need to know about files.
     pub fn file_needs(&self) -> weir_files::Needs {
         self.file_needs
+    }
+
+    /// The protocols whose frames are read by the rules of any shard.
+    pub fn wanted_frames(&self) -> &[Protocol] {
+        &self.wanted_frames
     }
 
     /// The rules that would alert here, but cannot be evaluated.

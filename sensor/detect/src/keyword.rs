@@ -3,6 +3,7 @@
 pub mod fact;
 pub mod file;
 pub mod flow;
+pub mod frame;
 pub mod header;
 pub mod legacy;
 pub mod state;

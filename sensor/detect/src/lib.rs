@@ -27,6 +27,7 @@ mod subject;
 mod syntax;
 mod transaction_rules;
 mod transform;
+mod vocabulary;
 
 pub use cause::Cause;
 pub use class::Class;
@@ -37,3 +38,4 @@ pub use marks::Marks;
 pub use profile::{Profile, RuleCost};
 pub use scratch::Scratch;
 pub use subject::{Match, MatchedOn, Subject};
+pub use vocabulary::keywords;

@@ -10,7 +10,6 @@ use weir_rules::{Action, BitOp, Dialect, Keyword, Rule};
 use weir_wire::{Direction, protocol};
 
 use self::buffers::Buffers;
-use crate::Config;
 use crate::cause::{Cause, Result};
 use crate::check::{Check, Source};
 use crate::keyword::fact::FactTest;
@@ -22,6 +21,7 @@ use crate::program::Op;
 use crate::scope::{Protocols, Scope};
 use crate::signature::{Extras, Kind, Signature};
 use crate::syntax::{Comparison, fields, one_of, unquoted};
+use crate::{Config, vocabulary};
 
 /// A rule's progress is counted in a byte, and its program recurses once per pattern.
 const MOST_KEYWORDS: usize = 250;
@@ -125,6 +125,7 @@ impl Draft<'_> {
                 let families = [("ipv4", false), ("ip4", false), ("ipv6", true), ("ip6", true)];
                 self.scope.keep_family(one_of(argument, "ipv4 or ipv6", &families)?)?;
             }
+            "requires" => vocabulary::check_required(argument)?,
             "service" => self.scope.set_services(fields(argument)),
             // Neither changes what matches: the prefilter is chosen for every rule, and payloads
             // are always raw.
@@ -174,6 +175,8 @@ impl Draft<'_> {
                 }
                 Check::Buffer { view, .. } => {
                     let Some(buffer) = view.source.buffer() else { continue };
+                    self.extras.frame =
+                        self.extras.frame.or(buffer.spec().is_frame.then_some(buffer));
                     self.scope.keep_apps(Protocols::of(buffer.protocols().iter().copied()))?;
                     self.scope.keep_directions(|direction| {
                         sees_request || buffer.spec().stage_in(direction).is_some()

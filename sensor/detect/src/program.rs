@@ -9,6 +9,8 @@ pub mod pcre;
 pub mod regex;
 pub mod variable;
 
+use weir_app::Value;
+
 use self::base64::Base64Decode;
 use self::ber::Ber;
 use self::bytes::{ByteExtract, ByteJump, ByteMath, ByteTest};
@@ -88,6 +90,12 @@ pub struct Block<'a> {
 impl<'a> Block<'a> {
     pub fn whole(bytes: &'a [u8]) -> Self {
         Self { bytes, base: 0, complete: true }
+    }
+}
+
+impl<'a> From<Value<'a>> for Block<'a> {
+    fn from(Value { bytes, offset, complete }: Value<'a>) -> Self {
+        Self { bytes, base: offset as usize, complete }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use weir_app::FieldId;
 use weir_rules::{RuleId, Tag};
 
 use crate::check::Check;
@@ -62,6 +63,7 @@ pub struct Extras {
     pub filestore: Option<Filestore>,
     /// It is matched against each file on its own.
     pub is_per_file: bool,
+    pub frame: Option<FieldId>,
 }
 
 impl Extras {
@@ -73,12 +75,17 @@ impl Extras {
             && self.tags.is_empty()
             && self.filestore.is_none()
             && !self.is_per_file
+            && self.frame.is_none()
     }
 }
 
 impl Signature {
     pub fn state(&self) -> Option<&StateOps> {
         self.extras.as_ref()?.state.as_ref()
+    }
+
+    pub fn frame(&self) -> Option<FieldId> {
+        self.extras.as_ref()?.frame
     }
 
     /// The least and the greatest payload that `dsize` allows.

@@ -223,7 +223,7 @@ impl<'a> Body<'a> {
             "metadata" => {
                 self.metadata.to_mut().extend([",", swallows_nothing("metadata", argument)?])
             }
-            "requires" => requires::check(argument)?,
+            "requires" => return Ok(!requires::check(argument)?),
             "rem" => {}
             _ => return Ok(false),
         }

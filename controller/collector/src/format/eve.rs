@@ -1,7 +1,6 @@
 //! One EVE record, with the fields and the order of Suricata.
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use weir_eve::{Json, Timestamp, text};
+use weir_eve::{Base64, Json, Printable, Timestamp, text};
 use weir_proto::hit::Kind;
 use weir_proto::{
     Endpoints, FlowCounts, FlowEnd, FlowState, FlowSummary, Hit, Origin, RuleMatch, TaggedPacket,
@@ -182,17 +181,12 @@ fn flow_ends(json: &mut Json, ends: &Endpoints, to_client: bool) {
 }
 
 fn payload(json: &mut Json, found: &RuleMatch) {
-    json.put("payload", non_empty(&BASE64_STANDARD.encode(&found.payload)));
-    let printable = |&byte: &u8| match byte {
-        b' '..=b'~' | b'\r' | b'\n' => byte,
-        _ => b'.',
-    };
-    json.put("payload_printable", found.payload.iter().map(printable).collect::<Vec<_>>());
+    json.put("payload", Base64(&found.payload)).put("payload_printable", Printable(&found.payload));
     json.put("stream", u8::from(found.stream));
 }
 
 fn tagged_packet(json: &mut Json, packet: &TaggedPacket) {
-    json.put("packet", BASE64_STANDARD.encode(&packet.frame));
+    json.put("packet", Base64(&packet.frame));
     json.object("packet_info", |json| _ = json.put("linktype", packet.link_type));
 }
 

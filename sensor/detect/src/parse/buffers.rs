@@ -9,7 +9,7 @@ use weir_rules::{Dialect, Rule, syntax};
 use crate::cause::{Cause, Result};
 use crate::check::{Check, Source, View};
 use crate::keyword::header::HeaderBuffer;
-use crate::keyword::legacy;
+use crate::keyword::{frame, legacy};
 use crate::program::Op;
 use crate::program::base64::Base64Decode;
 use crate::program::ber::Ber;
@@ -18,7 +18,6 @@ use crate::program::content::Content;
 use crate::program::length::{IsDataAt, Size};
 use crate::program::pcre::Pcre;
 use crate::program::variable::Names;
-use crate::syntax::unquoted;
 use crate::transform::Transform;
 
 /// A list of keywords: those of a buffer, or of the bytes last decoded from it.
@@ -147,12 +146,7 @@ impl<'a> Buffers<'a> {
 
     fn sticky_source(&self, name: &str, argument: &str) -> Result<Option<Source>> {
         if name == "frame" {
-            // The protocol may be left to the rule's header.
-            let frame = unquoted(argument);
-            let found = FieldId::from_frame(frame)
-                .or_else(|| FieldId::from_frame(&format!("{}.{frame}", self.rule.protocol)));
-            let unknown = || Cause::Unsupported(format!("the frame `{frame}`"));
-            return Ok(Some(Source::App(found.ok_or_else(unknown)?)));
+            return Ok(Some(Source::App(frame::parse(argument, self.rule)?)));
         }
         let snort3 = || FieldId::from_snort3(name).filter(|_| self.rule.dialect == Dialect::Snort3);
         let buffer = FieldId::from_keyword(name).filter(|field| field.spec().shape.is_some());

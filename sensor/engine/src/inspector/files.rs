@@ -85,6 +85,7 @@ impl Inspector {
             opened.unwrap_or_else(|why| tracing::warn!("cannot open libmagic's database: {why}"));
         }
         self.keeper.is_active |= needs.content;
+        self.app_config.wanted_frames = rules.detector.wanted_frames().to_vec();
         self.rules = rules;
     }
 }

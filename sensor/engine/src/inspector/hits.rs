@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use weir_detect::{Match, MatchedOn, Subject};
-use weir_eve::Json;
 use weir_flow::{Flow, State};
 use weir_proto::hit::Kind;
 use weir_proto::{
@@ -236,15 +235,13 @@ fn add_labels(object: &mut String, labels: &[(&str, &str)]) {
     if labels.is_empty() {
         return;
     }
-    let mut text = Vec::new();
-    Json::write(&mut text, |json| {
-        json.members_of(object, &|_| false).object("traffic", |json| {
+    weir_eve::extend(object, |json| {
+        json.object("traffic", |json| {
             for alike in labels.chunk_by(|one, other| one.0 == other.0) {
                 json.list(alike[0].0, alike.iter().map(|&(_, name)| name));
             }
         });
     });
-    *object = String::from_utf8(text).unwrap_or_default();
 }
 
 fn counts(flow: &Flow<Session>) -> FlowCounts {

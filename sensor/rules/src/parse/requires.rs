@@ -5,17 +5,17 @@ use crate::error::excerpt;
 use crate::state::fields;
 
 /// The release of Suricata whose rule language weir reads.
-const VERSION: [u32; 3] = [7, 0, 10];
+const VERSION: [u32; 3] = [8, 0, 9];
 const FEATURES: [&str; 2] = ["ja3", "ja4"];
 
-pub fn check(argument: &str) -> Result<(), Cause> {
+/// Says whether it asks for keywords, which only those who evaluate them can judge.
+pub fn check(argument: &str) -> Result<bool, Cause> {
     for field in argument.split(',').map(str::trim) {
         let met = match (field.strip_prefix("version"), fields(field).next()) {
             (Some(ranges), _) => {
                 version_in(ranges).ok_or_else(|| Cause::argument("requires", "a version", field))?
             }
             (_, Some(("feature", name))) => FEATURES.contains(&name),
-            // An unknown keyword skips the rule where it is used.
             (_, Some(("keyword", _))) => true,
             _ => false,
         };
@@ -23,7 +23,7 @@ pub fn check(argument: &str) -> Result<(), Cause> {
             return Err(Cause::Requires(excerpt(field)));
         }
     }
-    Ok(())
+    Ok(fields(argument).any(|(kind, _)| kind == "keyword"))
 }
 
 /// Evaluates `>= 7.0.3 < 8 | >= 8.0.3`.

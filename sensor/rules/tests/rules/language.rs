@@ -147,7 +147,7 @@ fn a_wrong_rule_is_skipped_with_its_cause_and_spares_the_next() {
             with_options("threshold:type limit, track by_src, count 0, seconds 1;"),
             "a count above 0",
         ),
-        (with_options("requires:version >= 8;"), "requires version >= 8"),
+        (with_options("requires:version >= 9;"), "requires version >= 9"),
         (with_options("gid:3; flow:established;"), "shared object"),
         (
             with_options("xbits:isset,a,track ip_src; flowbits:set,b;"),

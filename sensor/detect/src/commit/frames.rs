@@ -1,0 +1,67 @@
+//! Rules on frames, whose alerts show the frame that matched.
+
+use weir_app::{FieldId, Transaction};
+
+use super::Commit;
+use crate::MatchedOn;
+use crate::check::{Check, Source, View};
+use crate::keyword::frame;
+use crate::program::Block;
+use crate::signature::Signature;
+
+impl Commit<'_> {
+    /// For a [series](frame::is_series), of which nothing need be remembered.
+    pub(super) fn match_each_frame(
+        &mut self,
+        signature: &Signature,
+        field: FieldId,
+        transaction: &Transaction,
+    ) {
+        if !signature.scope.holds_as(Some(transaction.protocol), self.subject) {
+            return;
+        }
+        let (start, mut has_matched) = (self.tools.profiler.now(), false);
+        transaction.any_value(field, |value| {
+            self.tools.machine.forget_values();
+            let holds = signature.admits(self.subject, self.marks, self.spoken)
+                && signature.checks.iter().all(|check| match check {
+                    Check::Buffer { view: View { source, transforms }, ops }
+                        if *source == Source::App(field) =>
+                    {
+                        let bytes = self.tools.transformer.apply(transforms, value.bytes);
+                        self.tools.machine.matches(ops, Block { bytes, ..value.into() })
+                    }
+                    _ => self.holds(check, transaction),
+                });
+            if holds {
+                has_matched = true;
+                self.fire(signature, true, || visit(transaction, Some((field, value.into()))));
+            }
+            false
+        });
+        self.tools.profiler.count_check(signature.id, start, has_matched);
+    }
+
+    pub(super) fn fire_on(&mut self, signature: &Signature, transaction: &Transaction) {
+        self.fire(signature, true, || {
+            let mut on = None;
+            if let Some(field) = signature.frame() {
+                transaction.any_value(field, |value| {
+                    on = Some(visit(transaction, Some((field, value.into()))));
+                    true
+                });
+            }
+            on.unwrap_or_else(|| visit(transaction, None))
+        });
+    }
+}
+
+fn visit(transaction: &Transaction, frame: Option<(FieldId, Block)>) -> MatchedOn {
+    let mut members = transaction.describe();
+    if let Some((field, bytes)) = frame {
+        weir_eve::extend(&mut members, |json| {
+            frame::write(json, field, transaction.direction, bytes);
+        });
+    }
+    MatchedOn::Visit { id: transaction.id, members, forwarded_for: transaction.forwarded_for() }
+}
