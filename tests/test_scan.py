@@ -335,3 +335,24 @@ def test_load_levels_rise_under_overload_and_fall_after_it(weir, tap, write, rul
     assert steps[steps.index("2: shedding payload") - 1] == steps[0] == "1: shedding long-flows"
     assert steps[-2:] == ["1: restoring payload", "0: restoring long-flows"]
     assert json.loads((logs / "summary.json").read_text())["degraded"]["shed_payload"] > 0
+
+
+@pytest.mark.usefixtures("capture", "rules")
+def test_suricatas_flags_mean_the_same(weir, inspect, write, tmp_path, monkeypatch):
+    write("more.rules", RULE.replace("sid:1", "sid:2"))
+    write("odd.rules", RULE.replace("content", "no_such_keyword").replace("sid:1", "sid:3"))
+    write("weir.yaml", "rules: {files: [local.rules]}")
+    write("filter.bpf", "# two hosts\r\nsrc host 10.0.0.3 # one\r\nor src host 10.0.0.4\r\n")
+    monkeypatch.chdir(tmp_path)
+    run = inspect("-v", "-c", "weir.yaml", "-r", "needles.pcap", "-s", "more.rules", "-F", "filter.bpf")
+    assert run.sids == {1: 2, 2: 2}
+    tested = inspect("scan", "-T", "-c", "weir.yaml", "-s", "more.rules")
+    assert "2 rules loaded" in tested.stderr and not list(tested.logs.iterdir())
+    for flags, status, message in [
+        ("-T -c weir.yaml -s odd.rules", 1, "1 rule loaded, 1 skipped"),
+        ("-c weir.yaml --af-packet", 1, "--af-packet needs an interface"),
+        ("-c weir.yaml --af-packet=absent0", 1, "cannot capture on absent0"),
+        ("-c weir.yaml", 2, "required"),
+    ]:
+        done = finish([weir, "scan", *flags.split()])
+        assert done.returncode == status and message in done.stderr, done.stderr

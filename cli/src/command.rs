@@ -44,7 +44,7 @@ pub enum Command {
     Policy(policy::Args),
     /// Move a sensor's work to the others
     Drain(drain::Args),
-    /// Check, push, partition or tailor rule sets
+    /// Check, push, roll back, partition or tailor rule sets
     Rules(rules::Args),
     /// Generate traffic or rule sets
     Gen(generate::Args),

@@ -5,7 +5,7 @@ mod explain;
 mod shared;
 #[cfg(test)]
 mod tests;
-mod text;
+pub mod text;
 
 use std::path::{Path, PathBuf};
 
@@ -58,7 +58,7 @@ impl Config {
         self.rules.files.is_empty() && !self.logs.types.is_empty()
     }
 
-    /// Lets alerts name the balancer's interfaces, unless `outputs.eve.interface` is set.
+    /// Lets alerts name the interfaces of the input, unless `outputs.eve.interface` is set.
     pub fn with_tap_named(mut self) -> Self {
         let interfaces = &self.balancer.input.interfaces;
         if self.outputs.eve.interface.is_none() && !interfaces.is_empty() {
@@ -156,6 +156,10 @@ impl Settings {
     fn read(path: &Path) -> Result<Self> {
         let text = text::read(path).with_context(|| format!("cannot read {}", path.display()))?;
         Self::parse(&text).map_err(|(line, cause)| match line {
+            _ if text::is_suricatas(&text) => anyhow!(
+                "{0} is Suricata's config; convert it with `weir config import {0} > weir.yaml`",
+                path.display()
+            ),
             Some(line) => anyhow!("{}:{line}: {cause}", path.display()),
             None => anyhow!("{}: {cause}", path.display()),
         })

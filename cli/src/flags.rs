@@ -1,7 +1,7 @@
 //! Flags that several commands share.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use weir_logs::Target;
@@ -110,20 +110,26 @@ pub enum Checksums {
 
 /// The flags of `scan`, `lab` and `compare`.
 #[derive(Clone, Debug, clap::Args)]
-#[command(group = clap::ArgGroup::new("input").required(true).args(["read", "interface"]))]
+#[command(group = clap::ArgGroup::new("input").required(true).args(["read", "interface", "af_packet"]))]
 pub struct Inspection {
     /// Captures, or folders of them; several are merged in order of packet time
     #[arg(short, long, value_name = "PCAP|DIR", num_args = 1..)]
     pub read: Vec<PathBuf>,
     /// Capture live from an interface; repeat for the two sides of a tap
     #[arg(short, long, value_name = "IFACE")]
-    pub interface: Vec<String>,
+    interface: Vec<String>,
+    /// As -i; without a name, the interfaces of balancer.input.interfaces
+    #[arg(long, value_name = "IFACE", num_args = 0..=1, require_equals = true)]
+    af_packet: Option<Vec<String>>,
     /// Rule files, folders or archives, in place of those in the config
     #[arg(short = 'S', long, value_name = "RULES", num_args = 1..)]
     pub rules: Vec<PathBuf>,
-    /// The folder for eve.json, fast.log and summary.json
-    #[arg(short, long, value_name = "DIR", default_value = ".")]
-    pub log_dir: PathBuf,
+    /// Rule files to load beside those in the config
+    #[arg(short = 's', long, value_name = "RULES")]
+    more_rules: Vec<PathBuf>,
+    /// The folder for eve.json, fast.log and summary.json [default: ., or with --af-packet outputs.dir]
+    #[arg(short, long, value_name = "DIR")]
+    log_dir: Option<PathBuf>,
     /// Which checksums to verify [default: all]
     #[arg(short = 'k', long, value_name = "WHICH")]
     pub checksums: Option<Checksums>,
@@ -133,6 +139,9 @@ pub struct Inspection {
     /// Inspect only the packets that pass this BPF filter
     #[arg(short, long, value_name = "BPF")]
     pub filter: Option<String>,
+    /// Read that filter from a file
+    #[arg(short = 'F', long, value_name = "FILE", conflicts_with = "filter")]
+    filter_file: Option<PathBuf>,
     /// Worker threads for each sensor
     #[arg(long, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
@@ -151,14 +160,21 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// The config file, then `--set`, then the other flags; but not the input.
+    pub fn log_dir(&self) -> &Path {
+        self.log_dir.as_deref().unwrap_or(Path::new("."))
+    }
+
+    /// The config file, then `--set`, then the other flags. Of the input, only the interfaces.
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = self.config.load()?;
-        self.tuning.apply(&self.rules, &mut settings)?;
+        let files = if self.rules.is_empty() { &settings.config.rules.files } else { &self.rules };
+        self.tuning.apply(&[&files[..], &self.more_rules].concat(), &mut settings)?;
         self.logs.apply(&mut settings)?;
         let names_folder = self.config.set.iter().any(|(key, _)| key == "outputs.dir");
         anyhow::ensure!(!names_folder, "--set outputs.dir is for a controller; here, use -l");
-        settings.set_value("outputs.dir", &self.log_dir)?;
+        if self.log_dir.is_some() || self.af_packet.is_none() {
+            settings.set_value("outputs.dir", self.log_dir())?;
+        }
         if let Some(checksums) = self.checksums {
             settings.set_value("flow.checksums", checksums == Checksums::All)?;
         }
@@ -168,8 +184,18 @@ impl Inspection {
         if let Some(filter) = &self.filter {
             settings.set_value("capture.filter", filter)?;
         }
-        if settings.config.outputs.eve.interface.is_none() && !self.interface.is_empty() {
-            settings.set_value("outputs.eve.interface", self.interface.join(","))?;
+        if let Some(path) = &self.filter_file {
+            settings.set_value("capture.filter", read_filter(path)?)?;
+        }
+        match &self.af_packet {
+            Some(named) if named.is_empty() => ensure!(
+                !settings.config.balancer.input.interfaces.is_empty(),
+                "--af-packet needs an interface: write --af-packet=IFACE, or set balancer.input.interfaces"
+            ),
+            named => settings.set_value(
+                "balancer.input.interfaces",
+                named.as_ref().unwrap_or(&self.interface),
+            )?,
         }
         if let Some(threads) = self.threads {
             settings.set_value("sensor.threads", threads)?;
@@ -189,4 +215,13 @@ impl Inspection {
         check_logs(&settings.config)?;
         Ok(settings)
     }
+}
+
+/// The lines of a file as one expression, without their `#` comments. None if nothing else is there.
+fn read_filter(path: &Path) -> Result<Option<String>> {
+    let text =
+        config::text::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let lines = text.lines().filter_map(|line| line.split('#').next());
+    let words: Vec<_> = lines.flat_map(str::split_whitespace).collect();
+    Ok((!words.is_empty()).then(|| words.join(" ")))
 }

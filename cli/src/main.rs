@@ -9,6 +9,7 @@ mod signals;
 mod summary;
 mod terminal;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -23,11 +24,27 @@ struct Cli {
     #[arg(long, global = true, env = "WEIR_LOG", value_name = "LEVEL", default_value = "info")]
     #[arg(display_order = 900)]
     log_level: logging::Level,
+    /// Print more: the same as --log-level debug
+    #[arg(short, long, global = true, action = clap::ArgAction::Count, display_order = 901)]
+    verbose: u8,
+}
+
+/// Suricata has no subcommands, so a line that starts with one of its flags is taken as `weir scan`.
+fn arguments() -> Vec<OsString> {
+    const FLAGS: [&str; 9] = ["-T", "-c", "-r", "-i", "-S", "-s", "-l", "-F", "--af-packet"];
+    let mut arguments: Vec<_> = std::env::args_os().collect();
+    let mut words = arguments.iter().skip(1).map(|word| word.to_string_lossy());
+    let first = words.find(|word| !word.starts_with("-v"));
+    if first.is_some_and(|first| FLAGS.iter().any(|flag| first.starts_with(flag))) {
+        arguments.insert(1, "scan".into());
+    }
+    arguments
 }
 
 fn main() -> ExitCode {
-    let cli = Cli::parse();
-    logging::start(cli.log_level, cli.command.is_service());
+    let cli = Cli::parse_from(arguments());
+    let level = if cli.verbose > 0 { logging::Level::Debug } else { cli.log_level };
+    logging::start(level, cli.command.is_service());
     if cli.command.is_listing() {
         signals::end_with_the_pipe();
     }

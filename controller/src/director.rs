@@ -2,6 +2,7 @@
 
 mod change;
 mod describe;
+mod history;
 mod links;
 mod propose;
 mod settings;
@@ -254,6 +255,7 @@ impl Director {
             self.propose(now);
         }
         self.forget_old_nodes();
+        self.review_history();
     }
 
     fn policy(&self) -> Policy {

@@ -14,7 +14,7 @@ pub mod status;
 
 pub use config::Config;
 pub use director::Director;
-pub use node::{Error, Setup, run};
+pub use node::{Error, Reloads, RuleFiles, Setup, run, run_with};
 pub use planner::balance;
 pub use policy::Policy;
 pub use status::Status;

@@ -7,6 +7,7 @@ mod collecting;
 mod delays;
 mod logs;
 mod metrics;
+mod reload;
 mod shelf;
 mod spools;
 
@@ -25,6 +26,8 @@ use acting::{Acting, Memory};
 use collecting::Collecting;
 use logs::Logs;
 use metrics::Board;
+use reload::OwnRules;
+pub use reload::{Reloads, RuleFiles};
 
 /// The longest wait for news, and so the pace of commits.
 const BEAT: Duration = Duration::from_millis(25);
@@ -64,6 +67,16 @@ pub enum Error {
 
 /// Runs until `stop` is set. Setting `reopen` reopens the outputs.
 pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), Error> {
+    run_with(setup, Reloads::default(), stop, reopen)
+}
+
+/// As [`run`], with the origin of `setup.rules` and later readings of the same files.
+pub fn run_with(
+    setup: &Setup,
+    reloads: Reloads,
+    stop: &AtomicBool,
+    reopen: &AtomicBool,
+) -> Result<(), Error> {
     setup.config.check().map_err(Error::Setting)?;
     let node = Node::new(&setup.cluster)?;
     let board = Board::default();
@@ -77,6 +90,7 @@ pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), 
     tracing::info!("controller {} started; metrics at {}", node.name(), metrics.address());
     let mut controller = Controller {
         setup,
+        own_rules: OwnRules::at_start(setup, &reloads),
         candidate,
         collector,
         logs,
@@ -95,6 +109,7 @@ pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), 
     while outcome.is_ok() && !stop.load(Ordering::Relaxed) && !thread.is_finished() {
         controller.listen();
         outcome = controller.follow_election();
+        controller.take_reload(&reloads);
         controller.act(reopen.swap(false, Ordering::Relaxed));
     }
     let now = controller.start.elapsed();
@@ -107,6 +122,7 @@ pub fn run(setup: &Setup, stop: &AtomicBool, reopen: &AtomicBool) -> Result<(), 
 
 struct Controller<'a> {
     setup: &'a Setup,
+    own_rules: Option<OwnRules>,
     candidate: Candidate,
     collector: Collecting,
     logs: Logs,
@@ -136,6 +152,7 @@ impl Controller<'_> {
                     if let Some(acting) = &mut self.acting {
                         acting.roll(&roll, self.outage.is_some(), now);
                     }
+                    self.own_rules.iter_mut().for_each(|rules| rules.date(&roll));
                     (self.roll, self.outage) = (roll, None);
                 }
                 Heard::Outage(cause) => self.outage = Some(cause),
@@ -183,7 +200,15 @@ impl Controller<'_> {
         let is_newer = |memory: &&Memory| memory.term == term || self.roll.ledger.is_empty();
         let memory = self.dormant.as_ref().filter(is_newer);
         let collector = self.collector.clone();
-        let acting = Acting::begin(self.setup, collector, term, &self.roll, memory, now)?;
+        let acting = Acting::begin(
+            self.setup,
+            self.own_rules.as_ref(),
+            collector,
+            term,
+            &self.roll,
+            memory,
+            now,
+        )?;
         (self.acting, self.dormant) = (Some(acting), None);
         tracing::info!("this controller acts");
         Ok(())

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+use weir_rules::SiteTuning;
 
 pub const VERSION: u32 = 1;
 
@@ -41,6 +42,9 @@ pub struct Status {
     /// The engines' other counters. Each shard counts the packets that it sees.
     pub counters: Counts,
     pub rules: Rules,
+    /// The entry of the history that is in force, and what it was loaded under, if that is known.
+    pub revision: Option<Revision>,
+    pub tuning: Option<Tuning>,
     pub alerts: u64,
     pub logs: weir_logs::Report,
     pub collector: Collector,
@@ -166,6 +170,56 @@ pub struct Packets {
 pub struct Rules {
     pub loaded: u64,
     pub skipped: u64,
+}
+
+/// An entry of the history of rules.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Revision {
+    pub number: u64,
+    pub rule_set: String,
+    /// Names its variables and tuning files. None if an earlier version of weir loaded them.
+    pub tuning: Option<String>,
+    pub rules: u64,
+    /// In seconds since 1970.
+    pub time: Option<u64>,
+    /// `start`, `reload`, `push` or `rollback`.
+    pub occasion: String,
+    /// The rule files.
+    pub source: String,
+    pub author: String,
+    /// After a rollback: the revision that first had these rules.
+    pub restores: Option<u64>,
+    /// A sensor could not prepare it, so it never was in force.
+    pub rejected: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Tuning {
+    /// `HOME_NET`, and all that are not at their defaults.
+    pub variables: BTreeMap<String, String>,
+    pub files: Vec<TuningFile>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(default)]
+pub struct TuningFile {
+    /// `threshold`, `disable` and so on.
+    pub purpose: String,
+    pub name: String,
+    pub lines: u64,
+}
+
+impl From<&SiteTuning> for Tuning {
+    fn from(tuning: &SiteTuning) -> Self {
+        let files = tuning.all_files().map(|(purpose, file)| TuningFile {
+            purpose,
+            name: file.name.clone(),
+            lines: file.lines() as u64,
+        });
+        Self { variables: tuning.variables(), files: files.collect() }
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]

@@ -26,6 +26,7 @@ pub use compiler::{Configs, Interpreter};
 pub use config::{Config, Dispatch};
 pub use cpu::CpuError;
 pub use load::Sample;
+pub use metrics::scan::{ScanBoard, ScanFigures};
 pub use node::{Node, Output, Setup, Status};
 pub use overload::Overload;
 pub use pool::{Pool, Usage};

@@ -1,5 +1,8 @@
 //! A sensor's Prometheus metrics.
 
+pub mod scan;
+
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -95,13 +98,31 @@ fn breakdowns(out: &mut DescriptorEncoder, status: &Status, link: ReceiverCounte
     let busy = [("fixed", status.fixed_time), ("rules", status.rule_time)];
     let busy = busy.map(|(work, time)| (work, ConstCounter::new(time.as_secs_f64())));
     family(out, "weir_sensor_busy_seconds", "CPU time spent on packets.", "work", busy)?;
-    let memory = report.memory.iter().map(|(component, &bytes)| (component, gauge(bytes)));
+    engines(out, &report.memory, &report.counters, &report.degraded)
+}
+
+type Counts = BTreeMap<String, u64>;
+
+fn engines(
+    out: &mut DescriptorEncoder,
+    memory: &Counts,
+    events: &Counts,
+    degraded: &Counts,
+) -> fmt::Result {
+    let memory = memory.iter().map(|(component, &bytes)| (component, gauge(bytes)));
     family(out, "weir_sensor_memory_bytes", "Memory in use.", "component", memory)?;
-    let events = report.counters.iter().map(|(event, &count)| (event, ConstCounter::new(count)));
-    family(out, "weir_sensor_engine_events", "What the engines have seen.", "event", events)?;
-    let degraded =
-        report.degraded.iter().map(|(reason, &count)| (reason, ConstCounter::new(count)));
-    family(out, "weir_degraded", "Events that may have cost an alert.", "reason", degraded)
+    family(
+        out,
+        "weir_sensor_engine_events",
+        "What the engines have seen.",
+        "event",
+        counts(events),
+    )?;
+    family(out, "weir_degraded", "Events that may have cost an alert.", "reason", counts(degraded))
+}
+
+fn counts(counts: &Counts) -> impl Iterator<Item = (&String, ConstCounter)> {
+    counts.iter().map(|(name, &count)| (name, ConstCounter::new(count)))
 }
 
 fn logs(out: &mut DescriptorEncoder, tally: &LogTally) -> fmt::Result {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
-use weir_engine::Report;
+use weir_engine::{Report, Rules};
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::capture::{self, Next, Source};
@@ -84,6 +84,11 @@ impl Scan {
             self.review();
         }
         Ok(Some(self.pool.collect(hits)).filter(|_| more))
+    }
+
+    /// Between two steps: every packet so far has met the old rules, and open flows go on.
+    pub fn set_rules(&mut self, rules: Rules) {
+        self.pool.set_rules(rules, None);
     }
 
     /// The log records that were written since the last call.

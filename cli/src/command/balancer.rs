@@ -7,7 +7,7 @@ use anyhow::Result;
 use weir_balancer::Setup;
 
 use crate::config::{self, Settings};
-use crate::signals::Signals;
+use crate::signals::{ReloadSignal, Signals};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -43,6 +43,7 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    ReloadSignal::decline("a balancer")?;
     let config = args.settings()?.config;
     let setup = Setup {
         balancer: &config.balancer,

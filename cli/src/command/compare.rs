@@ -12,6 +12,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use crate::flags::Inspection;
+use crate::signals::ReloadSignal;
 use crate::terminal;
 use lab::Labs;
 use report::{Layout, Report, Trial};
@@ -28,11 +29,12 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { sensors, inspection } = args;
+    ReloadSignal::decline("a comparison")?;
     ensure!(
-        inspection.interface.is_empty(),
+        !inspection.read.is_empty(),
         "every lab must see the same packets: record the interface, and give the capture with -r"
     );
-    let files = ["report.json", "report.html"].map(|name| inspection.log_dir.join(name));
+    let files = ["report.json", "report.html"].map(|name| inspection.log_dir().join(name));
     // A run that fails must not be mistaken for the one before it.
     files.iter().filter(|file| file.exists()).try_for_each(|file| {
         fs::remove_file(file).with_context(|| format!("cannot replace {}", file.display()))

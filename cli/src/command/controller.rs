@@ -1,19 +1,16 @@
 //! `weir controller`.
 
-use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
-use weir_controller::{Policy, Setup};
-use weir_rules::RuleSet;
+use anyhow::Result;
+use weir_controller::{Policy, Reloads, RuleFiles, Setup};
+use weir_rules::{RuleSet, SiteTuning};
 
-use crate::signals::Signals;
-use crate::terminal::count;
-use crate::{config, flags};
-
-/// More complaints than this would hide everything else.
-const SHOWN: usize = 10;
+use super::rules::load;
+use crate::config::{self, Settings};
+use crate::flags;
+use crate::signals::{ReloadSignal, Signals};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -35,19 +32,24 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let mut settings = args.config.load()?;
-    args.tuning.apply(&args.rules, &mut settings)?;
-    args.logs.apply(&mut settings)?;
+    let reload = ReloadSignal::catch()?;
+    let settings = args.settings()?;
     let shared = settings.shared()?;
     let mut config = settings.config.with_tap_named();
     config.controller.settings = Some(shared);
-    config.outputs.dir = args.log_dir.unwrap_or(config.outputs.dir);
+    config.outputs.dir = args.log_dir.clone().unwrap_or(config.outputs.dir);
     config.controller.policy = args.policy.unwrap_or(config.controller.policy);
     config.logs.check()?;
     config.controller.logs = config.logs.clone();
     let signals = Signals::install()?;
-    let rules = (!config.rules.files.is_empty()).then(|| load_rules(&config.rules)).transpose()?;
-    let rules = rules.or_else(|| config.only_logs().then(RuleSet::default));
+    let (rules, tuning) = if config.rules.files.is_empty() {
+        (config.only_logs().then(RuleSet::default), None)
+    } else {
+        let loaded = read(&config.rules)?.loaded;
+        (Some(loaded.rules), Some(loaded.tuning))
+    };
+    let readings = reload.answer(move || args.reload().map_err(|error| format!("{error:#}")))?;
+    let reloads = Reloads { source: load::source(&config.rules), tuning, readings: Some(readings) };
     let setup = Setup {
         config: config.controller,
         cluster: config.cluster,
@@ -59,23 +61,26 @@ pub fn run(args: Args) -> Result<()> {
         },
         rules: rules.map(Arc::new),
     };
-    Ok(weir_controller::run(&setup, &signals.stop, &signals.reopen)?)
+    Ok(weir_controller::run_with(&setup, reloads, &signals.stop, &signals.reopen)?)
 }
 
-/// The rules that sensors can evaluate, so that only those are shared out.
-pub fn load_rules(config: &weir_rules::Config) -> Result<RuleSet> {
-    let mut rules = RuleSet::load(config)?;
-    rules.skip_unless(weir_detect::check);
-    complain(rules.skipped());
-    complain(rules.warnings());
-    ensure!(!rules.rules().is_empty(), "no rule could be loaded");
-    Ok(rules)
-}
-
-fn complain(complaints: &[impl Display]) {
-    complaints.iter().take(SHOWN).for_each(|complaint| tracing::warn!("{complaint}"));
-    if complaints.len() > SHOWN {
-        let more = count((complaints.len() - SHOWN) as u64);
-        tracing::warn!("and {more} more; `weir rules check` lists them all");
+impl Args {
+    fn settings(&self) -> Result<Settings> {
+        let mut settings = self.config.load()?;
+        self.tuning.apply(&self.rules, &mut settings)?;
+        self.logs.apply(&mut settings)?;
+        Ok(settings)
     }
+
+    /// The config file is read again too, for its `rules` section.
+    fn reload(&self) -> Result<RuleFiles> {
+        read(&self.settings()?.config.rules)
+    }
+}
+
+fn read(config: &weir_rules::Config) -> Result<RuleFiles> {
+    Ok(RuleFiles {
+        loaded: load::evaluable(config, SiteTuning::default())?,
+        source: load::source(config),
+    })
 }

@@ -17,7 +17,7 @@ use weir_wire::capture::{Cause, Error, Next, Source};
 
 use crate::config::Settings;
 use crate::flags::Inspection;
-use crate::signals::Signals;
+use crate::signals::{ReloadSignal, Signals};
 use crate::summary::Summary;
 use cluster::{Cluster, Interrupted};
 use schedule::Step;
@@ -44,6 +44,7 @@ pub struct Args {
 }
 
 pub fn run(mut args: Args) -> Result<()> {
+    let reloads = ReloadSignal::catch()?.answer(|| ())?;
     let mut settings = args.inspection.settings()?;
     let sensors = args.configure(&mut settings)?;
     schedule::arrange(&mut args.at, sensors)?;
@@ -52,14 +53,14 @@ pub fn run(mut args: Args) -> Result<()> {
     weir_collector::start_afresh(&outputs)?;
     Summary::remove(&outputs.dir)?;
 
-    let mut cluster = Cluster::start(settings, Signals::install_patient()?)?;
+    let mut cluster = Cluster::start(settings, Signals::install_patient()?, reloads)?;
     cluster.populate(sensors)?;
     tracing::info!("engine started");
     let started = Instant::now();
     let interrupted = match cluster.replay(&args.at, total) {
         Err(error) if error.is::<Interrupted>() => {
             cluster.wind_down()?;
-            args.inspection.interface.is_empty()
+            !args.inspection.read.is_empty()
         }
         replayed => replayed.map(|()| false)?,
     };
@@ -115,8 +116,7 @@ impl Args {
             // The sensors' own folders go when the lab ends.
             settings.set_value("filestore.dir", settings.config.outputs.dir.join("filestore"))?;
         }
-        let Inspection { read, interface, .. } = &self.inspection;
-        settings.set_value("balancer.input", json!({ "files": read, "interfaces": interface }))?;
+        settings.set_value("balancer.input.files", &self.inspection.read)?;
         settings.set_value("balancer.static", json!({}))?;
         settings.set_value("balancer.pps", self.pps)?;
         settings.set_value("balancer.loop", self.rounds.map_or(1, NonZeroU32::get))?;
@@ -127,7 +127,8 @@ impl Args {
     fn survey(&self, settings: &Settings) -> Result<Option<u64>> {
         let (input, capture) = (&self.inspection, &settings.config.capture);
         if input.read.is_empty() {
-            return Ok(Source::interfaces(&input.interface, capture).map(|_| None)?);
+            let interfaces = &settings.config.balancer.input.interfaces;
+            return Ok(Source::interfaces(interfaces, capture).map(|_| None)?);
         }
         for path in &input.read {
             let is_pipe = path.as_os_str() == "-"

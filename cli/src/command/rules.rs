@@ -1,7 +1,10 @@
 //! `weir rules`.
 
+mod change;
 pub mod check;
+pub mod history;
 pub mod keywords;
+pub mod load;
 pub mod partition;
 pub mod push;
 pub mod tailor;
@@ -20,6 +23,10 @@ enum Command {
     Keywords(keywords::Args),
     /// Switch the running cluster to a new rule set
     Push(push::Args),
+    /// List the cluster's last rule sets
+    History(history::Args),
+    /// Bring an earlier rule set back, with its variables and tuning
+    Rollback(history::RollbackArgs),
     /// Show how a rule set splits into shards
     Partition(partition::Args),
     /// Cut a rule set down to the services of one host
@@ -31,6 +38,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         Command::Check(args) => check::run(args),
         Command::Keywords(args) => keywords::run(args),
         Command::Push(args) => push::run(args),
+        Command::History(args) => history::list(args),
+        Command::Rollback(args) => history::roll_back(args),
         Command::Partition(args) => partition::run(args),
         Command::Tailor(args) => tailor::run(args),
     }

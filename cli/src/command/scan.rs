@@ -1,6 +1,7 @@
 //! `weir scan`: a sensor and a collector in one process.
 
 mod logs;
+mod metrics;
 mod profile;
 mod recorder;
 mod rules;
@@ -8,7 +9,7 @@ mod rules;
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use weir_files::store::{Store, WhenBehind};
 use weir_sensor::{Outcome, Pool, Scan};
 use weir_wire::capture::{Cause, Error, Source};
@@ -16,29 +17,40 @@ use weir_wire::capture::{Cause, Error, Source};
 use crate::config::Config;
 use crate::flags::Inspection;
 use crate::progress::Progress;
-use crate::signals::Signals;
+use crate::signals::{ReloadSignal, Signals};
 use crate::summary::{self, Summary};
+use crate::terminal::counted;
 use logs::Logs;
+use metrics::Metrics;
 use recorder::Recorder;
-use rules::Loaded;
+use rules::{InForce, Loaded};
 
 /// How often a live capture is checked for reasons to be silent.
 const WARNING_PACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]
+#[command(mut_group("input", |input| input.required(false)))]
+#[command(mut_arg("read", |it| it.required_unless_present_any(["interface", "af_packet", "test"])))]
 pub struct Args {
+    /// Only test the config and the rules; fail if any rule is skipped
+    #[arg(short = 'T', long)]
+    test: bool,
     #[command(flatten)]
     inspection: Inspection,
 }
 
-pub fn run(Args { inspection }: Args) -> Result<()> {
-    let config = inspection.settings()?.config;
-    let live = inspection.read.is_empty();
+pub fn run(Args { test, inspection }: Args) -> Result<()> {
+    let reload = ReloadSignal::catch()?;
+    let config = inspection.settings()?.config.with_tap_named();
+    if test {
+        return test_rules(&config);
+    }
+    let (live, interfaces) = (inspection.read.is_empty(), &config.balancer.input.interfaces);
     let (source, rules) = if live {
         // An interface is opened twice: to fail early, and then without a backlog.
-        drop(Source::interfaces(&inspection.interface, &config.capture)?);
+        drop(Source::interfaces(interfaces, &config.capture)?);
         let rules = Loaded::new(&config)?;
-        (Source::interfaces(&inspection.interface, &config.capture)?, rules)
+        (Source::interfaces(interfaces, &config.capture)?, rules)
     } else {
         (Source::files(&inspection.read, &config.capture)?, Loaded::new(&config)?)
     };
@@ -49,10 +61,15 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     let when_behind = if live { WhenBehind::Lose } else { WhenBehind::Wait };
     let store = config.filestore.start(&config.outputs.dir, when_behind)?;
     let mut scan = start(&config, source, &rules, &store, live)?;
+    let reloads = rules.reloads(reload, inspection, config.detection())?;
+    let mut rules = InForce { rules, reloads, reloaded: 0, failures: 0 };
+    let metrics = live.then(|| Metrics::serve(&config)).flatten();
     tracing::info!("engine started");
 
     let (started, cpu) = (Instant::now(), weir_transport::cpu_time());
-    let ending = inspect(&mut scan, &mut recorder, logs.as_mut(), &signals, live);
+    let ending =
+        inspect(&mut scan, &mut rules, &mut recorder, logs.as_mut(), metrics, &signals, live);
+    let rules = rules.rules;
     let mut hits = Vec::new();
     let mut outcome = scan.finish(&mut hits);
     let sample = std::mem::take(&mut outcome.sample);
@@ -97,6 +114,14 @@ pub fn run(Args { inspection }: Args) -> Result<()> {
     Ok(())
 }
 
+/// `-T`
+fn test_rules(config: &Config) -> Result<()> {
+    let summary::Rules { loaded, skipped } = Loaded::new(config)?.counts();
+    ensure!(skipped == 0, "{} loaded, {skipped} skipped", counted(loaded, "rule"));
+    tracing::info!("the config is valid; {} loaded", counted(loaded, "rule"));
+    Ok(())
+}
+
 fn start(
     config: &Config,
     source: Source,
@@ -117,8 +142,10 @@ fn start(
 /// Returns at the end of the input, or once the recorder has failed.
 fn inspect(
     scan: &mut Scan,
+    rules: &mut InForce,
     recorder: &mut Recorder,
     mut logs: Option<&mut Logs>,
+    mut metrics: Option<Metrics>,
     signals: &Signals,
     live: bool,
 ) -> Result<(), Error> {
@@ -131,6 +158,13 @@ fn inspect(
         if let Some(logs) = &mut logs {
             logs.push(scan.take_records());
             logs.observe(|| scan.so_far(), recorder.alerts());
+        }
+        rules.renew(|next| {
+            recorder.add_rules(next);
+            scan.set_rules(next.compiled.clone());
+        });
+        if let Some(metrics) = &mut metrics {
+            metrics.refresh(scan, rules, recorder, logs.as_deref());
         }
         let read = scan.source.progress().map_or(0, |(read, _)| read);
         progress.show(read, scan.packets(), recorder.alerts());

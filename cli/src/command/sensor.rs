@@ -8,7 +8,7 @@ use weir_files::store::WhenBehind;
 use weir_sensor::{Interpreter, Options, Service};
 
 use crate::config;
-use crate::signals::Signals;
+use crate::signals::{ReloadSignal, Signals};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -20,6 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<()> {
+    ReloadSignal::decline("a sensor")?;
     let settings = args.config.load()?;
     let mut config = settings.config.clone();
     config.sensor.threads = args.threads.or(config.sensor.threads);

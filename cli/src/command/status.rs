@@ -8,7 +8,7 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 
 use crate::config;
-pub use page::{Rates, page};
+pub use page::{Rates, page, table};
 pub use remote::{Change, Remote};
 
 #[derive(Debug, clap::Args)]

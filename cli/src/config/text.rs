@@ -1,4 +1,4 @@
-//! The config file as text: its encodings, and where in it a key stands.
+//! The config file as text: what editors do to it, and where in it a key stands.
 
 use std::fmt;
 use std::fs::File;
@@ -14,22 +14,7 @@ pub fn read(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take(LARGEST + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= LARGEST, "it is over 4 MiB, so it is not a config file");
-    clean(&decode(&bytes))
-}
-
-fn decode(bytes: &[u8]) -> String {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => utf16(u16::from_be_bytes),
-        _ => match str::from_utf8(bytes) {
-            Ok(text) => text.to_owned(),
-            Err(_) => bytes.iter().copied().map(char::from).collect(),
-        },
-    }
+    clean(&weir_rules::text::decode(bytes))
 }
 
 /// Undoes what editors and web pages do to a file.
@@ -48,6 +33,13 @@ fn clean(text: &str) -> Result<String> {
         cleaned.push('\n');
     }
     Ok(cleaned)
+}
+
+/// Whether it has one of the keys that tell a suricata.yaml from a weir.yaml.
+pub fn is_suricatas(text: &str) -> bool {
+    let keys = ["suricata-version:", "af-packet:", "app-layer:", "rule-files:", "default-log-dir:"];
+    text.contains("address-groups:")
+        || text.lines().any(|line| keys.iter().any(|key| line.starts_with(key)))
 }
 
 /// The line of a dotted key, or of the nearest section around it.

@@ -70,6 +70,7 @@ impl Director {
             degraded: books.degraded,
             counters: books.counters,
             rules: active.map(|plan| self.count_rules(plan)).unwrap_or_default(),
+            revision: self.revision_in_force().map(super::history::describe),
             heaviest_flows: self.heaviest_flows(),
             advice: self.advice.clone(),
             warnings: [self.warnings(now), logs.warnings()].concat(),

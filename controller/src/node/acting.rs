@@ -1,16 +1,17 @@
 //! The director at work, for as long as this controller leads.
 
-use std::sync::Arc;
+mod rules;
+
 use std::time::Duration;
 
 use weir_collector::Source;
 use weir_proto::{
     Empty, FromController, Ledger, Message, Orders, Reply, Request, from_controller, reply, request,
 };
-use weir_rules::RuleSet;
 use weir_transport::{Candidate, Peer, Roll};
 
 use super::collecting::{Collecting, Sources};
+use super::reload::OwnRules;
 use super::shelf::Shelf;
 use super::spools::Spools;
 use super::{BEAT, Error, Setup};
@@ -37,6 +38,10 @@ pub(super) struct Acting {
     collector: Collecting,
     shelf: Shelf,
     spools: Spools,
+    /// The tuning that the status last showed, by its tag.
+    shown_tuning: (u64, Option<status::Tuning>),
+    /// Why the last reload changed nothing.
+    pub failed_reload: Option<String>,
     controllers: Vec<String>,
     began: Duration,
     /// The director has decided something that etcd may not have.
@@ -49,6 +54,7 @@ pub(super) struct Acting {
 impl Acting {
     pub fn begin(
         setup: &Setup,
+        own_rules: Option<&OwnRules>,
         collector: Collecting,
         term: i64,
         roll: &Roll,
@@ -69,6 +75,8 @@ impl Acting {
             collector,
             shelf: Shelf::of(setup),
             spools: Spools::default(),
+            shown_tuning: (0, None),
+            failed_reload: None,
             controllers: Vec::new(),
             began: now,
             unpublished: true,
@@ -77,34 +85,10 @@ impl Acting {
             cpu_before: Duration::ZERO,
         };
         acting.collector.lead(term, acting.sources());
-        acting.load_rules(setup.rules.as_ref())?;
+        acting.load_rules(own_rules)?;
         acting.roll(roll, false, now);
         acting.cpu_before = weir_transport::cpu_time();
         Ok(acting)
-    }
-
-    fn load_rules(&mut self, configured: Option<&Arc<RuleSet>>) -> Result<(), Error> {
-        let configured = match configured {
-            Some(rules) => {
-                Some((self.shelf.put(&rules.encode(), &self.director.rules_in_use())?, rules))
-            }
-            None => None,
-        };
-        for tag in self.director.rules_in_use() {
-            let known = configured.filter(|(configured, _)| *configured == tag);
-            match known.map_or_else(|| self.shelf.load(tag), |(_, rules)| Ok(rules.clone())) {
-                Ok(rules) => {
-                    self.collector.add_rules(tag, rules.clone());
-                    self.director.add_rules(rules, tag);
-                }
-                Err(error) => tracing::warn!("a rule set in use is lost: {error}"),
-            }
-        }
-        if let Some((tag, rules)) = configured {
-            self.collector.add_rules(tag, rules.clone());
-            self.director.configure_rules(rules.clone(), tag);
-        }
-        Ok(())
     }
 
     /// Frees the store. What it has not acknowledged, the sensors will send again.
@@ -184,6 +168,10 @@ impl Acting {
                 let json = serde_json::to_string(&self.status(now));
                 json.map(reply::Body::Status).map_err(|error| error.to_string())
             }
+            Some(request::Body::RuleHistory(_)) => {
+                let json = serde_json::to_string(&self.director.describe_history());
+                json.map(reply::Body::RuleHistory).map_err(|error| error.to_string())
+            }
             Some(request::Body::FetchRules(tag)) => {
                 self.shelf.read(tag).map(reply::Body::Rules).map_err(|error| error.to_string())
             }
@@ -209,7 +197,9 @@ impl Acting {
             return Err(format!("nothing can change now: {cause}"));
         }
         match command {
-            Some(request::Body::PushRules(bytes)) => self.push(&bytes)?,
+            Some(request::Body::PushRules(bytes)) => self.push_untuned(bytes)?,
+            Some(request::Body::Push(push)) => self.push(push)?,
+            Some(request::Body::Rollback(rollback)) => self.roll_back(rollback)?,
             Some(request::Body::Policy(name)) => {
                 self.director.set_policy(name.parse().map_err(|error| format!("{error}"))?);
             }
@@ -220,15 +210,6 @@ impl Acting {
         let changed = self.director.take_changed();
         let published = self.publish(candidate, changed, now);
         published.map_err(|error| format!("{error}; the change may still take effect"))
-    }
-
-    fn push(&mut self, bytes: &[u8]) -> Result<(), String> {
-        let rules = RuleSet::decode(bytes).map_err(|error| format!("the pushed rules: {error}"))?;
-        let (rules, in_use) = (Arc::new(rules), self.director.rules_in_use());
-        let tag = self.shelf.put(bytes, &in_use).map_err(|error| error.to_string())?;
-        self.collector.add_rules(tag, rules.clone());
-        self.director.push_rules(rules, tag);
-        Ok(())
     }
 
     pub fn status(&mut self, now: Duration) -> Status {
@@ -247,6 +228,8 @@ impl Acting {
         }
         status.controllers.clone_from(&self.controllers);
         status.warnings.extend(self.outage.clone());
+        status.warnings.extend(self.failed_reload.clone());
+        status.tuning = self.tuning_in_force();
         status.alerts = collected.alerts;
         let outputs = collected.outputs.into_iter().map(|output| status::Output {
             name: output.name.into(),

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use weir_proto::{
-    Controller, Empty, FromController, Hold, Message, Request, ToController, from_controller,
-    reply, request, to_controller,
+    Controller, Empty, FromController, Hold, Message, Push, Request, Rollback, ToController,
+    from_controller, reply, request, to_controller,
 };
 
 use crate::Error;
@@ -87,6 +87,23 @@ impl Client {
 
     pub fn push_rules(&self, rule_set: Vec<u8>) -> Result<(), Error> {
         self.ask(request::Body::PushRules(rule_set), RULES_PATIENCE).map(drop)
+    }
+
+    /// As `push_rules`, with the tuning and what else the history keeps.
+    pub fn push(&self, push: Push) -> Result<(), Error> {
+        self.ask(request::Body::Push(push), RULES_PATIENCE).map(drop)
+    }
+
+    pub fn roll_back(&self, rollback: Rollback) -> Result<(), Error> {
+        self.ask(request::Body::Rollback(rollback), RULES_PATIENCE).map(drop)
+    }
+
+    /// As JSON.
+    pub fn rule_history(&self) -> Result<String, Error> {
+        match self.ask(request::Body::RuleHistory(Empty {}), self.patience)? {
+            reply::Body::RuleHistory(json) => Ok(json),
+            _ => Err(unexpected()),
+        }
     }
 
     /// As JSON.

@@ -32,6 +32,15 @@ pub struct Metrics {
 }
 
 impl Metrics {
+    /// For a process that is no node of a cluster.
+    pub fn listen(address: SocketAddr, registry: Registry) -> Result<Self, Error> {
+        let refused = |error: std::io::Error| Error::Listen {
+            address: address.to_string(),
+            cause: error.to_string(),
+        };
+        Self::serve(std::net::TcpListener::bind(address).map_err(refused)?, address.ip(), registry)
+    }
+
     pub(crate) fn serve(
         listener: std::net::TcpListener,
         advertised: IpAddr,

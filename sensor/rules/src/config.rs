@@ -51,7 +51,7 @@ impl Value {
     }
 }
 
-pub(crate) fn values_as_text<'de, D: Deserializer<'de>>(
+fn values_as_text<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<BTreeMap<String, String>, D::Error> {
     let values = Option::<BTreeMap<String, Value>>::deserialize(deserializer)?.unwrap_or_default();

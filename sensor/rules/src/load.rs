@@ -1,10 +1,9 @@
 //! Files to a [`RuleSet`].
 
 mod edits;
-mod files;
+pub(crate) mod files;
 mod lists;
 mod tuning;
-mod yaml;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -12,6 +11,7 @@ use std::sync::Arc;
 
 use crate::dependencies::Dependencies;
 use crate::parse::{self, Parser, typography};
+use crate::site::{self, SiteTuning, TuningFile};
 use crate::statements::{Statement, Statements};
 use crate::variables::Variables;
 use crate::{Cause, Config, Dialect, LoadError, Rule, RuleSet, Skipped, Warning, dialect, limits};
@@ -20,15 +20,32 @@ use files::File;
 use lists::Lists;
 use tuning::Tuning;
 
+/// A rule set, and what else reading its files has shown.
+#[derive(Debug, Default)]
+pub struct Loaded {
+    pub rules: RuleSet,
+    /// All that it was loaded under.
+    pub tuning: SiteTuning,
+    /// The files that end in the middle of a rule.
+    pub cut_off: Vec<Warning>,
+    /// The rule files with nothing in them, not even a comment.
+    pub empty: Vec<Arc<str>>,
+}
+
 impl RuleSet {
     /// Fails if a file is missing or no rule loads.
     pub fn load(config: &Config) -> Result<Self, LoadError> {
-        Ok(Loader::run(config, false)?.0)
+        Ok(Self::load_under(config, SiteTuning::default())?.rules)
+    }
+
+    /// As `load`. Variables and tuning files that `config` does not name are those of `kept`.
+    pub fn load_under(config: &Config, kept: SiteTuning) -> Result<Loaded, LoadError> {
+        Ok(Loader::run(config, kept, false)?.0)
     }
 
     /// As `load`, and the text of each rule, for writing rule files.
     pub fn load_with_text(config: &Config) -> Result<(Self, Vec<String>), LoadError> {
-        Loader::run(config, true)
+        Loader::run(config, SiteTuning::default(), true).map(|(loaded, text)| (loaded.rules, text))
     }
 
     /// Loads the text of one file under the default variables. Unlike `load`, it may give a set without rules.
@@ -81,28 +98,47 @@ impl Loader {
         })
     }
 
-    fn run(config: &Config, keep_text: bool) -> Result<(RuleSet, Vec<String>), LoadError> {
+    fn run(
+        config: &Config,
+        kept: SiteTuning,
+        keep_text: bool,
+    ) -> Result<(Loaded, Vec<String>), LoadError> {
         if config.files.is_empty() {
             return Err(LoadError::NoFiles);
         }
-        let mut vars =
-            config.suricata_yaml.as_deref().map(yaml::variables).transpose()?.unwrap_or_default();
-        vars.extend(config.vars.clone());
-        let mut loader = Self::new(vars, Edits::read(config)?, keep_text)?;
+        let mut tuning = kept.overridden_by(config)?;
+        let mut loader = Self::new(tuning.vars.clone(), Edits::read(&tuning)?, keep_text)?;
+        tuning.file_vars.iter().for_each(|(name, it)| loader.parser.variables.define(name, it));
+        let mut earlier = std::mem::take(&mut tuning.bundled);
+        let (mut cut_off, mut empty) = (Vec::new(), Vec::new());
         for path in &config.files {
-            files::visit(path, &mut |file| loader.rules(&file))?;
+            files::visit(path, &mut |file| {
+                loader.rules(&file)?;
+                cut_off.extend(file.cut_off());
+                if let Some(purpose) = site::purpose(&*file.name) {
+                    earlier.retain(|other| site::purpose(&other.name).as_ref() != Some(&purpose));
+                    tuning.bundled.push(TuningFile::of(file));
+                } else if file.text.trim().is_empty() {
+                    empty.push(file.name);
+                }
+                Ok(())
+            })?;
         }
+        // A file that the config names also takes the place of one that came with earlier rules.
+        earlier
+            .retain(|file| site::purpose(&file.name).is_some_and(|it| !site::names(config, &it)));
+        earlier.iter().try_for_each(|file| loader.rules(&file.open()))?;
+        tuning.bundled.append(&mut earlier);
         // Last, so that they win over the files that come with the rules.
-        for path in
-            [&config.classification, &config.reference, &config.threshold].into_iter().flatten()
-        {
-            loader.tune(&File::read(path)?)?;
+        for key in ["classification", "reference", "threshold"] {
+            tuning.file(key).iter().try_for_each(|file| loader.tune(file))?;
         }
-        let (set, texts) = loader.finish()?;
-        if set.rules.is_empty() {
-            Err(LoadError::NoRules { skipped: set.skipped })
+        tuning.file_vars = loader.parser.variables.defined();
+        let (rules, texts) = loader.finish()?;
+        if rules.rules.is_empty() {
+            Err(LoadError::NoRules { skipped: rules.skipped })
         } else {
-            Ok((set, texts))
+            Ok((Loaded { rules, tuning, cut_off, empty }, texts))
         }
     }
 

@@ -79,6 +79,22 @@ impl Variables {
         }
     }
 
+    /// What rule files have defined, in place of the defaults.
+    pub fn defined(&self) -> Definitions {
+        self.select(|name, is_default| !is_default && !self.given.contains_key(name))
+    }
+
+    /// `HOME_NET`, and all that are not at their defaults.
+    pub fn notable(&self) -> Definitions {
+        self.select(|name, is_default| !is_default || name == "HOME_NET")
+    }
+
+    fn select(&self, wanted: impl Fn(&str, bool) -> bool) -> Definitions {
+        let mut definitions = self.definitions.clone();
+        definitions.retain(|name, value| wanted(name, DEFAULTS.contains(&(name, value))));
+        definitions
+    }
+
     /// A mistake in a given variable would skip thousands of rules, so it is refused at once.
     pub fn check_given(&mut self) -> Result<(), Cause> {
         for name in self.given.keys() {

@@ -109,7 +109,7 @@ impl<'a> Labs<'a> {
 
     pub fn run(&self, layout: Layout) -> Result<Outcome> {
         let name = format!("{}-{}", layout.sensors(), layout.policy().replace(':', "-"));
-        let folder = self.inspection.log_dir.join("labs").join(name);
+        let folder = self.inspection.log_dir().join("labs").join(name);
         if folder.exists() {
             fs::remove_dir_all(&folder)
                 .with_context(|| format!("cannot replace {}", folder.display()))?;

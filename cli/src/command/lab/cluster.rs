@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use crossbeam_channel::Receiver;
 use rustix::process::Signal;
 use weir_controller::Status;
 use weir_controller::status::State;
@@ -37,6 +38,7 @@ pub struct Cluster {
     processes: Processes,
     config: PathBuf,
     signals: Signals,
+    reloads: Receiver<()>,
     /// The latest.
     status: Status,
     answered: Instant,
@@ -48,7 +50,7 @@ pub struct Cluster {
 
 impl Cluster {
     /// Starts etcd and the controller.
-    pub fn start(mut settings: Settings, signals: Signals) -> Result<Self> {
+    pub fn start(mut settings: Settings, signals: Signals, reloads: Receiver<()>) -> Result<Self> {
         let mut processes = Processes::new()?;
         let folder = processes.folder().to_owned();
         let cluster = weir_transport::Config {
@@ -73,6 +75,7 @@ impl Cluster {
             processes,
             config,
             signals,
+            reloads,
             status: Status::default(),
             answered: Instant::now(),
             stuck_since: None,
@@ -180,6 +183,10 @@ impl Cluster {
             self.check_processes()?;
             match ask(&self.remote) {
                 Ok(answer) => {
+                    // Only a controller that answers is sure to survive it.
+                    if self.reloads.try_recv().is_ok() {
+                        self.processes.signal(CONTROLLER, Signal::USR2)?;
+                    }
                     self.answered = Instant::now();
                     return Ok(answer);
                 }

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 use weir_collector::SharedLog;
 use weir_eve::Records;
 use weir_logs::{Courier, Report, Shipper, Stats, Timer};
+use weir_proto::LogTally;
 use weir_sensor::Outcome;
 
 use crate::config::Config;
@@ -85,6 +86,10 @@ impl Logs {
             counters: outcome.report.counters.clone(),
             logs: self.report(),
         }
+    }
+
+    pub fn tally(&self) -> LogTally {
+        self.shipper.progress().tally.clone()
     }
 
     fn report(&self) -> Report {

@@ -1,14 +1,14 @@
 //! The collector, on a thread of its own so that a slow disk does not hold up packets.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded};
-use weir_collector::{Collector, Durability, Receipt, SharedLog, Source};
+use weir_collector::{Collector, Durability, Receipt, SharedLog, Source, Status};
 use weir_proto::{Hit, HitBatch};
+use weir_rules::RuleSet;
 
 use super::rules::Loaded;
 use crate::config::Config;
@@ -23,16 +23,23 @@ pub struct Recorder {
     /// This sensor's.
     pub name: String,
     pub eve: Option<SharedLog>,
-    batches: Sender<(Vec<Hit>, u64)>,
-    alerts: Arc<AtomicU64>,
+    batches: Sender<Delivery>,
+    status: Arc<Mutex<Status>>,
     thread: JoinHandle<Result<Collector>>,
+}
+
+enum Delivery {
+    /// With the watermark.
+    Hits(Vec<Hit>, u64),
+    /// With the tag by which later hits name them.
+    Rules(u64, Arc<RuleSet>),
 }
 
 struct Desk {
     collector: Collector,
     source: Source,
     signals: Signals,
-    alerts: Arc<AtomicU64>,
+    status: Arc<Mutex<Status>>,
 }
 
 impl Recorder {
@@ -41,30 +48,40 @@ impl Recorder {
         Summary::remove(&config.outputs.dir)?;
         let mut collector =
             Collector::open(&config.outputs, &config.analysis, Durability::Relaxed)?;
-        let name = config.cluster.name.clone().unwrap_or_else(host_name);
+        let name = config.cluster.name.clone().unwrap_or_else(weir_transport::host_name);
         let source = Source { name: name.clone(), incarnation: 1 };
         collector.add_rules(rules.compiled.tag, Arc::clone(&rules.set));
         collector.expect(&source);
-        let ((batches, received), alerts) = (bounded(QUEUED_BATCHES), Arc::default());
+        let ((batches, received), status) = (bounded(QUEUED_BATCHES), Arc::default());
         let eve = collector.eve();
-        let desk = Desk { collector, source, signals, alerts: Arc::clone(&alerts) };
+        let desk = Desk { collector, source, signals, status: Arc::clone(&status) };
         let thread =
             thread::Builder::new().name("collector".into()).spawn(move || desk.run(&received));
-        Ok(Self { name, eve, batches, alerts, thread: thread.context("cannot start a thread")? })
+        Ok(Self { name, eve, batches, status, thread: thread.context("cannot start a thread")? })
     }
 
     /// False if the collector has failed; [`Recorder::finish`] then says why.
     pub fn send(&mut self, mut hits: Vec<Hit>, watermark: u64) -> bool {
         if hits.len() <= BATCH_HITS {
-            return self.batches.send((hits, watermark)).is_ok();
+            return self.batches.send(Delivery::Hits(hits, watermark)).is_ok();
         }
         let mut hits = hits.drain(..);
         while hits.len() > BATCH_HITS && self.send(hits.by_ref().take(BATCH_HITS).collect(), 0) {}
-        self.batches.send((hits.collect(), watermark)).is_ok()
+        self.batches.send(Delivery::Hits(hits.collect(), watermark)).is_ok()
+    }
+
+    /// A failure shows at the next [`Recorder::send`].
+    pub fn add_rules(&mut self, rules: &Loaded) {
+        let _ = self.batches.send(Delivery::Rules(rules.compiled.tag, Arc::clone(&rules.set)));
     }
 
     pub fn alerts(&self) -> u64 {
-        self.alerts.load(Ordering::Relaxed)
+        self.status.lock().unwrap_or_else(PoisonError::into_inner).alerts
+    }
+
+    /// As of the last commit.
+    pub fn status(&self) -> Status {
+        self.status.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Returns once the collector has all hits. While it lives, `eve.json` takes log records.
@@ -76,12 +93,13 @@ impl Recorder {
 }
 
 impl Desk {
-    fn run(mut self, batches: &Receiver<(Vec<Hit>, u64)>) -> Result<Collector> {
+    fn run(mut self, batches: &Receiver<Delivery>) -> Result<Collector> {
         let started = Instant::now();
         let (mut sequence, mut due) = (0, started + COMMIT_PACE);
         loop {
             match batches.recv_deadline(due) {
-                Ok((hits, watermark)) => {
+                Ok(Delivery::Rules(tag, rules)) => self.collector.add_rules(tag, rules),
+                Ok(Delivery::Hits(hits, watermark)) => {
                     sequence += 1;
                     let Source { name: source, incarnation } = self.source.clone();
                     let watermark = watermark.min(HitBatch::FINISHED - 1);
@@ -105,11 +123,8 @@ impl Desk {
             self.collector.reopen();
         }
         self.collector.commit()?;
-        self.alerts.store(self.collector.status().alerts, Ordering::Relaxed);
+        let status = self.collector.status();
+        *self.status.lock().unwrap_or_else(PoisonError::into_inner) = status;
         Ok(())
     }
-}
-
-fn host_name() -> String {
-    rustix::system::uname().nodename().to_string_lossy().into_owned()
 }

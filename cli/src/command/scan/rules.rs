@@ -1,39 +1,64 @@
-//! Loads and compiles the rules, and says what was left out.
+//! Loads and compiles the rules, at the start and on SIGUSR2.
 
-use std::fmt::Display;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
+use crossbeam_channel::Receiver;
 use weir_detect::Detector;
 use weir_engine::Rules;
-use weir_rules::{RuleSet, Skipped};
+use weir_rules::{RuleSet, SiteTuning, Skipped};
 
+use crate::command::rules::load::{self, complain};
 use crate::config::Config;
+use crate::flags::Inspection;
+use crate::signals::ReloadSignal;
 use crate::summary;
-use crate::terminal::count;
-
-/// More complaints than this would hide everything else.
-const SHOWN: usize = 10;
 
 pub struct Loaded {
     pub set: Arc<RuleSet>,
     pub compiled: Rules,
 }
 
+/// New rules and how they differ from the last, or why there are none.
+pub type Reload = Result<(Loaded, String)>;
+
 impl Loaded {
     pub fn new(config: &Config) -> Result<Self> {
         let set =
             if config.only_logs() { RuleSet::default() } else { RuleSet::load(&config.rules)? };
-        let set = Arc::new(set);
-        let detector = Arc::new(Detector::compile(&set, None, &config.detection())?);
-        // The tag only tells rule sets apart, and a scan has one.
-        let loaded = Self { set, compiled: Rules { detector, tag: 1, primary: true } };
+        let loaded = Self::compile(set, &config.detection(), 1)?;
         complain(loaded.skipped());
         complain(loaded.set.warnings().iter());
         if loaded.counts().loaded == 0 && !config.only_logs() {
             bail!("no rule could be loaded");
         }
         Ok(loaded)
+    }
+
+    /// The tag only tells one scan's rule sets apart.
+    fn compile(set: RuleSet, config: &weir_detect::Config, tag: u64) -> Result<Self> {
+        let detector = Arc::new(Detector::compile(&set, None, config)?);
+        Ok(Self { set: Arc::new(set), compiled: Rules { detector, tag, primary: true } })
+    }
+
+    /// Reads and compiles the files at each signal, while the scan goes on.
+    pub fn reloads(
+        &self,
+        signal: ReloadSignal,
+        inspection: Inspection,
+        detect: weir_detect::Config,
+    ) -> Result<Receiver<Reload>> {
+        let (mut last, mut tag) = (Arc::clone(&self.set), self.compiled.tag);
+        signal.answer(move || {
+            let config = inspection.settings()?.config;
+            let new = load::evaluable(&config.rules, SiteTuning::default())?;
+            let mut old = RuleSet::clone(&last);
+            old.skip_unless(weir_detect::check);
+            let difference = new.replacing(&old).map_err(|accident| anyhow!(accident))?;
+            let loaded = Self::compile(new.rules, &detect, tag + 1)?;
+            (last, tag) = (Arc::clone(&loaded.set), tag + 1);
+            Ok((loaded, difference))
+        })
     }
 
     fn skipped(&self) -> impl Iterator<Item = &Skipped> {
@@ -48,10 +73,31 @@ impl Loaded {
     }
 }
 
-fn complain(mut complaints: impl Iterator<Item = impl Display>) {
-    complaints.by_ref().take(SHOWN).for_each(|complaint| tracing::warn!("{complaint}"));
-    let more = complaints.count() as u64;
-    if more > 0 {
-        tracing::warn!("and {} more; `weir rules check` lists them all", count(more));
+/// The rules of a running scan.
+pub struct InForce {
+    pub rules: Loaded,
+    pub reloads: Receiver<Reload>,
+    pub reloaded: u64,
+    pub failures: u64,
+}
+
+impl InForce {
+    /// Has `switch` put the next rules in force, if there are any.
+    pub fn renew(&mut self, switch: impl FnOnce(&Loaded)) {
+        match self.reloads.try_recv() {
+            Ok(Ok((rules, difference))) => {
+                switch(&rules);
+                let old = std::mem::replace(&mut self.rules, rules);
+                // Packets would wait while tens of thousands of rules are freed.
+                drop(std::thread::Builder::new().spawn(move || drop(old)));
+                self.reloaded += 1;
+                tracing::info!("rules reloaded: {difference}");
+            }
+            Ok(Err(error)) => {
+                self.failures += 1;
+                tracing::error!("the rules were not reloaded: {error:#}");
+            }
+            Err(_) => {}
+        }
     }
 }

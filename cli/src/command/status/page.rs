@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use weir_controller::Status;
 use weir_controller::status::{Balancer, Flow, Plan, Sensor, State};
 
+use crate::command::rules::history;
 use crate::terminal::{bytes, count, counted, safe};
 
 /// An earlier status, which turns totals into rates.
@@ -91,6 +92,7 @@ fn overview(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
         "rules",
         format!("{} loaded, {} skipped", count(status.rules.loaded), count(status.rules.skipped)),
     );
+    rules_in_force(status).into_iter().for_each(|(label, line)| add(label, line));
     add("packets", packets(status));
     if let Some(Rates { earlier, seconds }) = rates {
         let rate = |of: fn(&Status) -> u64| of(status).saturating_sub(of(earlier)) as f64 / seconds;
@@ -108,6 +110,21 @@ fn overview(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
     if let Some(line) = crate::summary::logs_line(&status.logs) {
         add("logs", line);
     }
+    lines
+}
+
+fn rules_in_force(status: &Status) -> Vec<(&'static str, String)> {
+    let Some(revision) = &status.revision else { return Vec::new() };
+    let (time, origin) = (history::time(revision), history::origin(revision));
+    let mut lines = vec![("revision", format!("{}, {time}: {origin}", revision.number))];
+    let Some(tuning) = &status.tuning else { return lines };
+    let variables = tuning.variables.iter().map(|(name, value)| format!("{name}={value}"));
+    lines.push(("variables", variables.collect::<Vec<_>>().join(" ")));
+    let files = tuning.files.iter().map(|file| {
+        ("tuning", format!("{} {}, {}", file.purpose, file.name, counted(file.lines, "line")))
+    });
+    lines.extend(files);
+    lines.extend(tuning.files.is_empty().then(|| ("tuning", "none".into())));
     lines
 }
 
@@ -221,7 +238,7 @@ fn flow_row(flow: &Flow) -> [String; 5] {
 }
 
 /// A blank line and a table, whose first `words` columns are aligned left. Nothing without rows.
-fn table<const N: usize>(
+pub fn table<const N: usize>(
     header: [&str; N],
     words: usize,
     rows: impl Iterator<Item = [String; N]>,

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
 
 use pcre2::bytes::{Captures, Regex, RegexBuilder};
 
@@ -12,7 +11,7 @@ use super::tuning::without_comment;
 use crate::error::excerpt;
 use crate::parse::find_number;
 use crate::statements::{Statement, starts_rule};
-use crate::{Cause, Config, LoadError, Warning, limits};
+use crate::{Cause, LoadError, SiteTuning, Warning, limits};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
@@ -51,12 +50,12 @@ pub struct Edits {
 }
 
 impl Edits {
-    pub fn read(config: &Config) -> Result<Self, LoadError> {
+    pub fn read(site: &SiteTuning) -> Result<Self, LoadError> {
         let plain = |text: &str| Ok((Selector::parse(without_comment(text))?, ()));
         Ok(Self {
-            disable: lines(&config.disable, plain)?,
-            enable: lines(&config.enable, plain)?,
-            modify: lines(&config.modify, Replacement::parse)?,
+            disable: lines(site.file("disable"), plain)?,
+            enable: lines(site.file("enable"), plain)?,
+            modify: lines(site.file("modify"), Replacement::parse)?,
         })
     }
 
@@ -102,11 +101,11 @@ impl Edits {
 }
 
 fn lines<T>(
-    path: &Option<PathBuf>,
+    file: Option<File>,
     parse: impl Fn(&str) -> Result<(Selector, T), Cause>,
 ) -> Result<Vec<Line<T>>, LoadError> {
-    let Some(path) = path else { return Ok(Vec::new()) };
-    let (file, mut lines) = (File::read(path)?, Vec::new());
+    let Some(file) = file else { return Ok(Vec::new()) };
+    let mut lines = Vec::new();
     file.each_line(|text, line| {
         let (selector, change) = parse(text)?;
         let message = format!("`{}` applies to no rule", excerpt(text));

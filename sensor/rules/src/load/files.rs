@@ -9,8 +9,8 @@ use std::sync::Arc;
 use flate2::read::MultiGzDecoder;
 
 use crate::parse::typography;
-use crate::statements::Statements;
-use crate::{Cause, LoadError, limits};
+use crate::statements::{Statements, starts_rule};
+use crate::{Cause, LoadError, Warning, limits, site, text, tokens};
 
 pub struct File {
     /// A member of an archive is named as if the archive were a folder.
@@ -38,13 +38,10 @@ impl File {
             [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => {
                 return Err(error(name, "UTF-32; save it as UTF-8"));
             }
-            [0xff, 0xfe, ..] | [1..=255, 0, 1..=255, 0, ..] => utf16(&bytes, u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=255, 0, 1..=255, ..] => utf16(&bytes, u16::from_be_bytes),
-            _ => String::from_utf8(bytes)
-                .unwrap_or_else(|invalid| with_raw_bytes(invalid.as_bytes())),
+            _ => text::decode_keeping_bytes(bytes),
         };
         // A stray NUL spoils one line at most.
-        if text.trim_end_matches('\0').bytes().take(1024).filter(|&byte| byte == 0).count() > 3 {
+        if text::zeros(text.trim_end_matches('\0').as_bytes()) > 3 {
             return Err(error(name, "not a text file, nor one packed with gzip or tar"));
         }
         let bytes = text.as_bytes();
@@ -58,6 +55,24 @@ impl File {
 
     pub fn error(&self, reason: impl Display) -> LoadError {
         error(&*self.name, reason)
+    }
+
+    /// The text for a YAML parser, to which a non-breaking space is no indentation.
+    pub fn yaml(&self) -> String {
+        let text = self.text.trim_end_matches(['\x1a', '\0']).chars().map(text::shown);
+        let text = text.filter(|c| !matches!(c, '\u{feff}' | '\u{200b}'));
+        text.map(|c| if c == '\u{a0}' { ' ' } else { c }).collect()
+    }
+
+    /// Whether it ends within a rule, or within one that is commented out, as half of a vendor's are.
+    pub fn cut_off(&self) -> Option<Warning> {
+        let text = self.text.trim_end_matches('\0');
+        let last = text.rsplit('\n').next()?.trim_start_matches(['#', ' ', '\t']);
+        (starts_rule(last) && tokens::is_open(last)).then(|| Warning {
+            file: self.name.clone(),
+            line: text.lines().count() as u32,
+            message: "the file ends in the middle of a rule".into(),
+        })
     }
 
     /// Visits the statements of a tuning file, where any mistake is an error.
@@ -78,22 +93,6 @@ impl File {
             })
         })
     }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-    char::decode_utf16(units)
-        .map(|character| character.unwrap_or(char::REPLACEMENT_CHARACTER))
-        .collect()
-}
-
-fn with_raw_bytes(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().map(|&byte| typography::carry_raw_byte(byte)));
-    }
-    text
 }
 
 fn read_bounded(source: impl Read, expected: u64) -> io::Result<Vec<u8>> {
@@ -123,8 +122,7 @@ fn unpacked(path: &Path) -> Result<Vec<u8>, LoadError> {
 /// Vendors ship licences, maps and sample configurations beside their rules.
 fn is_wanted(path: &Path, endings: &[&str]) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
-    let tuning =
-        matches!(&*name, "classification.config" | "reference.config" | "threshold.config");
+    let tuning = site::purpose(path).is_some();
     let ignored = name.starts_with('.') || name.ends_with("deleted.rules");
     tuning || (!ignored && endings.iter().any(|ending| name.ends_with(ending)))
 }

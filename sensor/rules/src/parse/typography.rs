@@ -5,27 +5,7 @@ use std::fmt::Write;
 
 use crate::Cause;
 use crate::error::excerpt;
-
-/// Bytes that were not UTF-8 are carried as these private-use characters, so that a content keeps them.
-const RAW_BYTES: u32 = 0xf700;
-
-pub fn carry_raw_byte(byte: u8) -> char {
-    char::from_u32(RAW_BYTES + u32::from(byte)).unwrap_or(char::REPLACEMENT_CHARACTER)
-}
-
-fn raw_byte(character: char) -> Option<u8> {
-    u32::from(character).checked_sub(RAW_BYTES).and_then(|byte| u8::try_from(byte).ok())
-}
-
-/// A raw byte as Windows-1252 shows it, which is what a file that is not UTF-8 usually is.
-fn shown(character: char) -> char {
-    const HIGH: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
-    match raw_byte(character) {
-        Some(byte @ 0x80..0xa0) => HIGH.chars().nth(usize::from(byte - 0x80)).unwrap_or(character),
-        Some(byte) => char::from(byte),
-        None => character,
-    }
-}
+use crate::text::{raw_byte, shown};
 
 fn has_no_width(character: char) -> bool {
     matches!(character, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' | '\u{ad}')
