@@ -41,6 +41,7 @@ pub struct Commit<'a> {
     marks: &'a mut Marks,
     matches: &'a mut Vec<Match>,
     spoken: Spoken,
+    findings: weir_flow::Findings,
     pass: Pass,
     earlier_matches: usize,
     /// For the profiler.
@@ -60,6 +61,10 @@ impl<'a> Commit<'a> {
     ) -> Self {
         let mut commit = Self {
             spoken: app.and_then(|app| flow::spoken(app, subject.heading())),
+            findings: subject
+                .packet
+                .map(|_| std::mem::take(&mut tools.findings))
+                .unwrap_or_default(),
             pass: Pass::Nothing,
             earlier_matches: matches.len(),
             began,
@@ -100,6 +105,7 @@ impl<'a> Commit<'a> {
     fn verify_packet_rules(&mut self) {
         let rules = &self.detector.packet_rules;
         self.tools.queue.extend(rules.waiting_for(self.marks.bits()));
+        self.tools.queue.extend(rules.raised_by(self.findings));
         self.sort_queue();
         while let Some(rule) = self.tools.queue.pop() {
             let signature = &self.detector.signatures[rule as usize];
@@ -133,6 +139,7 @@ impl<'a> Commit<'a> {
         };
         if !(is_due
             && signature.admits(subject, self.marks, self.spoken)
+            && signature.admits_segment(subject, self.findings)
             && signature.scope.holds(subject))
         {
             return None;
@@ -273,6 +280,7 @@ impl<'a> Commit<'a> {
             }
             let is_last = usize::from(index) + 1 == signature.checks.len();
             if is_last && !signature.admits(self.subject, self.marks, self.spoken)
+                || is_last && !signature.admits_segment(self.subject, self.findings)
                 || !self.holds(check, transaction)
             {
                 return if check.changes() { Advance::Waits(index) } else { Advance::Never };

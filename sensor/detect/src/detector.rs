@@ -43,6 +43,7 @@ pub struct Detector {
     pub(crate) labels: Labels,
     hash: RuleSetHash,
     loaded: usize,
+    audits_tcp: bool,
     file_needs: weir_files::Needs,
     wanted_frames: Vec<Protocol>,
     skipped: Vec<Skipped>,
@@ -94,6 +95,7 @@ impl Detector {
             index_of: signatures.iter().map(|signature| signature.id).zip(0..).collect(),
             packet_rules: PacketRules::new(&signatures, &builder)?,
             transaction_rules: TransactionRules::new(&signatures, &builder)?,
+            audits_tcp: signatures.iter().any(|signature| !signature.tcp_tests().is_empty()),
             signatures,
             written,
             labels: Labels::of(rules),
@@ -109,6 +111,12 @@ impl Detector {
     /// How many rules alert here.
     pub fn loaded(&self) -> usize {
         self.loaded
+    }
+
+    /// Whether any rule asks what an audit finds in a TCP segment.
+    #[inline]
+    pub fn audits_tcp(&self) -> bool {
+        self.audits_tcp
     }
 
     /// What the rules of all shards need to know about files.

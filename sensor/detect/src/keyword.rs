@@ -7,3 +7,4 @@ pub mod frame;
 pub mod header;
 pub mod legacy;
 pub mod state;
+pub mod stream_event;

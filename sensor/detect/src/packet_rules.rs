@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
+use weir_flow::{Findings, StreamEvent};
 use weir_matcher::Builder;
 use weir_rules::PortSet;
 use weir_wire::{Direction, protocol};
@@ -112,16 +113,25 @@ pub struct PacketRules {
     /// Rules with no clue.
     unfiltered: Vec<u32>,
     by_flowbit: HashMap<Name, Vec<u32>>,
+    by_stream_event: Vec<(StreamEvent, u32)>,
 }
 
 impl PacketRules {
     pub fn new(signatures: &[Signature], builder: &Builder) -> Result<Self, weir_matcher::Error> {
-        let mut rules =
-            Self { groups: Vec::new(), unfiltered: Vec::new(), by_flowbit: HashMap::new() };
+        let mut rules = Self {
+            groups: Vec::new(),
+            unfiltered: Vec::new(),
+            by_flowbit: HashMap::new(),
+            by_stream_event: Vec::new(),
+        };
         let mut clues: HashMap<GroupKey, Vec<(Choice, u32)>> = HashMap::new();
         for (signature, index) in
             signatures.iter().zip(0..).filter(|(signature, _)| signature.kind != Kind::Transaction)
         {
+            if let Some(event) = signature.stream_event() {
+                rules.by_stream_event.push((event, index));
+                continue;
+            }
             let sizes = if signature.kind == Kind::Packet {
                 signature.payload_bounds()
             } else {
@@ -201,7 +211,8 @@ impl PacketRules {
         Route::new(parts)
     }
 
-    /// Appends at least every rule that matches `subject`, but for those that wait for a flowbit.
+    /// Appends at least every rule that matches `subject`, but for those that wait for a flowbit
+    /// or a stream event.
     pub fn scan(
         &self,
         route: &Route,
@@ -235,6 +246,11 @@ impl PacketRules {
 
     pub fn waiting_for<'a>(&'a self, bits: &'a [Name]) -> impl Iterator<Item = u32> {
         bits.iter().filter_map(|bit| self.by_flowbit.get(bit)).flatten().copied()
+    }
+
+    pub fn raised_by(&self, findings: Findings) -> impl Iterator<Item = u32> {
+        let rules = if findings.has_events() { &self.by_stream_event[..] } else { &[] };
+        rules.iter().filter(move |(event, _)| findings.has(*event)).map(|&(_, rule)| rule)
     }
 
     pub fn memory(&self) -> usize {

@@ -17,6 +17,7 @@ use crate::keyword::file::{self, FileTest, Filestore, StoreScope};
 use crate::keyword::flow::{FlowOptions, FlowTest};
 use crate::keyword::header::{HeaderTest, ip_protocols};
 use crate::keyword::state::StateOps;
+use crate::keyword::stream_event::TcpTest;
 use crate::program::Op;
 use crate::scope::{Protocols, Scope};
 use crate::signature::{Extras, Kind, Signature};
@@ -120,6 +121,8 @@ impl Draft<'_> {
                 Some(event) => self.extras.flow_tests.push(FlowTest::Event(event)),
                 None => return Err(Cause::Unsupported(format!("the event `{argument}`"))),
             },
+            "stream-event" => self.extras.tcp_tests.push(TcpTest::event(argument)?),
+            "tcp.session" => self.extras.tcp_tests.push(TcpTest::phases(argument)?),
             "ip_proto" => self.scope.keep_ip_protocols(ip_protocols(argument)?)?,
             "l3_proto" => {
                 let families = [("ipv4", false), ("ip4", false), ("ipv6", true), ("ip6", true)];
@@ -204,6 +207,7 @@ impl Draft<'_> {
             || !self.extras.payload_size.is_empty()
             || !self.extras.header_tests.is_empty()
             || !self.extras.flow_tests.is_empty()
+            || !self.extras.tcp_tests.is_empty()
             || state.flowbits.iter().any(|bit| bit.op.is_test())
             || !state.flowints.is_empty()
     }
@@ -214,6 +218,7 @@ impl Draft<'_> {
         }
         let reads_header = checks.iter().any(|check| matches!(check, Check::Buffer { view, .. } if matches!(view.source, Source::Header(_))));
         let tests_header = reads_header
+            || self.extras.tcp_tests.iter().any(|test| matches!(test, TcpTest::Event(_)))
             || !self.extras.header_tests.is_empty()
             || !self.extras.payload_size.is_empty();
         match checks.iter().find_map(Check::payload_ops) {
@@ -247,7 +252,10 @@ impl Draft<'_> {
     fn flow_kind(&self) -> Kind {
         let tests = &self.extras.flow_tests;
         let only_sets = self.rule.state.flowbits.iter().all(|bit| bit.op == BitOp::Set);
-        if !tests.is_empty() && tests.iter().all(|test| matches!(test, FlowTest::Speaks { .. })) {
+        if !tests.is_empty()
+            && self.extras.tcp_tests.is_empty()
+            && tests.iter().all(|test| matches!(test, FlowTest::Speaks { .. }))
+        {
             Kind::Recognition
         } else if only_sets
             && !self.tests_packets()

@@ -1,5 +1,7 @@
 //! A worker's room to work in.
 
+use weir_flow::Findings;
+
 use crate::prefilter;
 use crate::profile::{Profile, Profiler};
 use crate::program::Machine;
@@ -23,9 +25,16 @@ pub struct Tools {
     pub queue: Vec<u32>,
     /// (rule, checks that it has passed) in the transaction being visited.
     pub resumed: Vec<(u32, u8)>,
+    /// Of the next packet.
+    pub findings: Findings,
 }
 
 impl Scratch {
+    /// For the next subject that is a packet. See [`Detector::audits_tcp`](crate::Detector::audits_tcp).
+    pub fn note_findings(&mut self, findings: Findings) {
+        self.tools.findings = findings;
+    }
+
     /// Times one inspection in `every` by `clock`, which gives nanoseconds.
     pub fn sample_costs(&mut self, clock: fn() -> u64, every: u32) {
         self.tools.profiler.sample(clock, every);

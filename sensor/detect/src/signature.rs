@@ -10,6 +10,7 @@ use crate::keyword::file::Filestore;
 use crate::keyword::flow::{FlowTest, Spoken};
 use crate::keyword::header::HeaderTest;
 use crate::keyword::state::StateOps;
+use crate::keyword::stream_event::TcpTest;
 use crate::program::Op;
 use crate::scope::Scope;
 use crate::syntax::Comparison;
@@ -58,6 +59,7 @@ pub struct Extras {
     pub payload_size: Vec<Comparison>,
     pub header_tests: Vec<HeaderTest>,
     pub flow_tests: Vec<FlowTest>,
+    pub tcp_tests: Vec<TcpTest>,
     pub state: Option<StateOps>,
     pub tags: Vec<Tag>,
     pub filestore: Option<Filestore>,
@@ -71,6 +73,7 @@ impl Extras {
         self.payload_size.is_empty()
             && self.header_tests.is_empty()
             && self.flow_tests.is_empty()
+            && self.tcp_tests.is_empty()
             && self.state.is_none()
             && self.tags.is_empty()
             && self.filestore.is_none()

@@ -28,7 +28,7 @@ pub use handshakes::{Handshakes, Incomplete};
 pub use overlap::{OverlapConfig, OverlapPolicy};
 pub use pool::Pool;
 pub use stream::{Delivery, Runs};
-pub use tcp::{Connection, Reach};
+pub use tcp::{Connection, Findings, Reach, StreamEvent};
 pub use timeouts::{Expiry, PortProtocol, PortTimeout, Timeouts};
 pub use workspace::{Counter, Counters, Workspace};
 

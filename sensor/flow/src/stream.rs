@@ -149,6 +149,11 @@ impl Stream {
         self.parsed < self.end.min(limit)
     }
 
+    /// Whether [`Self::deliver`] will give up a hole.
+    pub fn has_gap(&self, limit: u64) -> bool {
+        self.waiting().and_then(Pieces::start).is_some_and(|start| start <= limit)
+    }
+
     /// The parser's next bytes or gap before `limit`.
     #[inline]
     pub fn deliver(&mut self, limit: u64, pool: &mut Pool) -> Option<Delivery<'_>> {

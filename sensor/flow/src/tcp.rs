@@ -1,6 +1,8 @@
 //! Follows a TCP connection as its two hosts would, and keeps out what they would refuse.
 
+mod audit;
 mod closing;
+mod event;
 mod handshake;
 mod reading;
 mod side;
@@ -12,6 +14,7 @@ use weir_wire::{Direction, Packet, Tcp};
 
 use crate::stream::Stream;
 use crate::{Counter, OverlapPolicy, State, Workspace};
+pub use event::{Findings, StreamEvent};
 pub use reading::Reach;
 use side::Side;
 

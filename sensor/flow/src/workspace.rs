@@ -52,6 +52,12 @@ macro_rules! counters {
                 self.0[what as usize] += amount.into();
             }
 
+            #[inline]
+            #[allow(dead_code, reason = "not every set is read singly")]
+            pub fn get(&self, what: $name) -> u64 {
+                self.0[what as usize]
+            }
+
             pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> {
                 $name::ALL.iter().map(|what| what.name()).zip(self.0)
             }

@@ -242,7 +242,13 @@ impl Inspector {
         let was_new = flow.state() == FlowState::New;
         let presumed = flow.direction_of(arrival.sender);
         flow.attached.note_skew(provenance.skew, flow.packets == [0; 2]);
-        let tracked = flow.track(arrival, &mut self.workspace);
+        let tracked = if self.rules.detector.audits_tcp() {
+            let (tracked, findings) = flow.track_and_audit(arrival, &mut self.workspace);
+            self.scratch.note_findings(findings);
+            tracked
+        } else {
+            flow.track(arrival, &mut self.workspace)
+        };
         if tracked.direction != presumed {
             flow.attached.reverse();
         }

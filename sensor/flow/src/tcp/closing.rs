@@ -2,21 +2,51 @@
 
 use super::{Connection, Phase};
 
+/// As in Suricata, it is the server's state.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd)]
+pub(super) enum ServerState {
+    SynSent,
+    SynReceived,
+    Established,
+    CloseWait,
+    FinWait1,
+    FinWait2,
+    LastAck,
+    TimeWait,
+    Closing,
+    Closed,
+}
+
 impl Connection {
-    /// As in Suricata, it is the server's state.
-    pub fn state_name(&self) -> &'static str {
+    pub(super) fn server_state(&self) -> ServerState {
         let [client, server] = &self.sides;
         match (self.phase, client.sent_fin, server.sent_fin) {
-            (Phase::SynSent, ..) => "syn_sent",
-            (Phase::SynAcked(_), ..) => "syn_recv",
-            (Phase::Closed, ..) => "closed",
-            (_, false, false) => "established",
-            (_, true, false) => "close_wait",
-            (_, false, true) if server.is_closed() => "fin_wait2",
-            (_, false, true) => "fin_wait1",
-            (_, true, true) if self.client_left => "last_ack",
-            (_, true, true) if server.is_closed() => "time_wait",
-            (_, true, true) => "closing",
+            (Phase::SynSent, ..) => ServerState::SynSent,
+            (Phase::SynAcked(_), ..) => ServerState::SynReceived,
+            (Phase::Closed, ..) => ServerState::Closed,
+            (_, false, false) => ServerState::Established,
+            (_, true, false) => ServerState::CloseWait,
+            (_, false, true) if server.is_closed() => ServerState::FinWait2,
+            (_, false, true) => ServerState::FinWait1,
+            (_, true, true) if self.client_left => ServerState::LastAck,
+            (_, true, true) if server.is_closed() => ServerState::TimeWait,
+            (_, true, true) => ServerState::Closing,
+        }
+    }
+
+    /// As in Suricata, it is the server's state.
+    pub fn state_name(&self) -> &'static str {
+        match self.server_state() {
+            ServerState::SynSent => "syn_sent",
+            ServerState::SynReceived => "syn_recv",
+            ServerState::Established => "established",
+            ServerState::CloseWait => "close_wait",
+            ServerState::FinWait1 => "fin_wait1",
+            ServerState::FinWait2 => "fin_wait2",
+            ServerState::LastAck => "last_ack",
+            ServerState::TimeWait => "time_wait",
+            ServerState::Closing => "closing",
+            ServerState::Closed => "closed",
         }
     }
 }

@@ -28,8 +28,11 @@ pub(super) struct Side {
 }
 
 impl Side {
+    /// Holds until its peer offers more.
+    pub const FIRST_LIMIT: u64 = u16::MAX as u64;
+
     pub fn starting_at(origin: u32) -> Self {
-        Self { origin, limit: u16::MAX.into(), ..Self::default() }
+        Self { origin, limit: Self::FIRST_LIMIT, ..Self::default() }
     }
 
     pub fn after_syn(isn: u32, scale: Option<u8>) -> Self {
