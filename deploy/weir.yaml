@@ -13,6 +13,8 @@ rules:
   #suricata_yaml: /etc/suricata/suricata.yaml
   #threshold: /etc/weir/threshold.config
   #disable: /etc/weir/disable.conf
+  lists:
+    #geoip_database: /var/lib/GeoIP/GeoLite2-Country.mmdb
 
 capture:
   #filter: not port 873

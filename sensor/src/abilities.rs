@@ -9,6 +9,7 @@ pub fn abilities(own: Option<&OwnSettings>) -> Sensor {
     let formats = [
         ("bucket", Some(weir_engine::BUCKET_FORMAT.into())),
         ("link", Some(weir_wire::link::REVISION as u32)),
+        ("rules", Some(weir_rules::RuleSet::FORMAT.into())),
         ("settings", own.map(|_| SETTINGS_FORMAT)),
     ];
     let known = formats.into_iter().filter_map(|(name, version)| Some((name.to_owned(), version?)));

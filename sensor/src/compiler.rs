@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use weir_rules::{RuleSet, RuleSetHash};
 use weir_transport::Client;
 
-use crate::recipe::{Compiled, Recipe};
+use crate::recipe::{Compiled, Precedents, Recipe};
 
 const KEPT_SETS: usize = 4;
 
@@ -37,6 +37,7 @@ impl Compiler {
         let ((requests, requested), (answer, outcomes)) =
             (unbounded::<(Recipe, Client)>(), unbounded());
         thread::Builder::new().name("compiler".into()).spawn(move || {
+            let mut precedents = Precedents::default();
             while let Ok(first) = requested.recv() {
                 // One plan is proposed at a time, so that any earlier request was withdrawn.
                 let (recipe, client) = requested.try_iter().last().unwrap_or(first);
@@ -45,7 +46,7 @@ impl Compiler {
                     _ => Ok(own.clone()),
                 };
                 let outcome =
-                    configs.and_then(|configs| prepare(&recipe, configs, &folder, &client));
+                    configs.and_then(|configs| prepare(&recipe, configs, &mut precedents, &folder, &client));
                 let _ = answer.send((recipe, outcome));
             }
         })?;
@@ -60,12 +61,21 @@ impl Compiler {
 fn prepare(
     recipe: &Recipe,
     (mut engines, detect): Configs,
+    precedents: &mut Precedents,
     folder: &Path,
     client: &Client,
 ) -> Result<Compiled, String> {
     engines.census &= !recipe.is_from_first_release;
     let set = obtain(recipe.rule_set, folder, client)?;
-    Ok(recipe.compile(&set, &detect).map_err(|error| error.to_string())?.with_settings(engines))
+    let compiled = match precedents.reuse(recipe, &set) {
+        Some(compiled) => {
+            tracing::info!("only the lists have changed, so no rule is compiled");
+            compiled
+        }
+        None => recipe.compile(&set, &detect).map_err(|error| error.to_string())?,
+    };
+    precedents.note(recipe, &compiled);
+    Ok(compiled.with_settings(engines))
 }
 
 fn obtain(tag: u64, folder: &Path, client: &Client) -> Result<RuleSet, String> {

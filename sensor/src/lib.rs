@@ -30,7 +30,7 @@ pub use metrics::scan::{ScanBoard, ScanFigures};
 pub use node::{Node, Output, Setup, Status};
 pub use overload::Overload;
 pub use pool::{Pool, Usage};
-pub use recipe::{Compiled, Recipe, RecipeError};
+pub use recipe::{Compiled, Precedents, Recipe, RecipeError};
 pub use scan::{Outcome, Scan};
 pub use service::{Options, Service, ServiceError};
 pub use spool::Folder as SpoolFolder;

@@ -1,7 +1,7 @@
 //! The rules and settings that a plan gives one sensor.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use weir_detect::{CompileError, Detector};
 use weir_engine::{Rules, Settings};
@@ -68,6 +68,27 @@ impl Recipe {
         let rules = Rules { detector, tag: self.rule_set, primary: self.shard == 0 };
         let silent = shard.map_or(0, |shard| shard.count(Role::Silent));
         Ok(Compiled { rules, silent, settings: None })
+    }
+}
+
+/// What was compiled earlier and is still in use, so that a change of lists alone compiles nothing.
+#[derive(Default)]
+pub struct Precedents(Vec<(Recipe, Weak<Detector>, usize)>);
+
+impl Precedents {
+    pub fn note(&mut self, recipe: &Recipe, compiled: &Compiled) {
+        self.0.retain(|(_, detector, _)| detector.strong_count() > 0);
+        self.0.push((recipe.clone(), Arc::downgrade(&compiled.rules.detector), compiled.silent));
+    }
+
+    /// None unless `recipe` and its `set` differ from an earlier one in nothing but lists.
+    pub fn reuse(&self, recipe: &Recipe, set: &RuleSet) -> Option<Compiled> {
+        self.0.iter().rev().find_map(|(earlier, detector, silent)| {
+            let is_alike = Recipe { rule_set: recipe.rule_set, ..earlier.clone() } == *recipe;
+            let detector = Arc::new(detector.upgrade().filter(|_| is_alike)?.with_lists_of(set)?);
+            let rules = Rules { detector, tag: recipe.rule_set, primary: recipe.shard == 0 };
+            Some(Compiled { rules, silent: *silent, settings: None })
+        })
     }
 }
 

@@ -82,6 +82,7 @@ pub fn run(Args { test, inspection }: Args) -> Result<()> {
         let _ = collector.finish();
         report
     });
+    let saved = collector.save_datasets();
     let status = status?;
     let interrupted = signals.stopping() && !live;
     let summary = Summary {
@@ -109,6 +110,7 @@ pub fn run(Args { test, inspection }: Args) -> Result<()> {
         bail!("interrupted before the end of the capture");
     }
     undelivered?;
+    saved?;
     // The process is about to end, which frees tens of thousands of rules much faster.
     std::mem::forget((scan, rules));
     Ok(())

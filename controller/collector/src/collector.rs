@@ -9,6 +9,7 @@ use serde::Serialize;
 use weir_proto::{HitBatch, Message};
 use weir_rules::RuleSet;
 
+use crate::dataset_files::DatasetFiles;
 use crate::output::{self, Output, OutputStatus, SharedLog};
 use crate::store::{Durability, Store};
 use crate::{Analysis, Correlator, Error, Event, Outputs, Receipt, Source, folder};
@@ -42,6 +43,7 @@ pub struct Collector {
     pending: Vec<Event>,
     uncommitted: u64,
     outputs: Vec<Box<dyn Output>>,
+    dataset_files: DatasetFiles,
     store: Store,
     store_limit: u64,
     store_fault: Option<String>,
@@ -80,6 +82,7 @@ impl Collector {
             pending: Vec::new(),
             uncommitted: 0,
             outputs: output::open(config, &store, durability)?,
+            dataset_files: DatasetFiles::new(config),
             store,
             store_limit: config.store_limit(),
             store_fault: None,
@@ -90,6 +93,7 @@ impl Collector {
 
     /// See [`Correlator::add_rules`].
     pub fn add_rules(&mut self, tag: u64, rules: Arc<RuleSet>) {
+        self.dataset_files.add(&rules, &mut self.correlator.datasets);
         self.correlator.add_rules(tag, rules);
     }
 
@@ -206,6 +210,12 @@ impl Collector {
                 .chain(outputs)
                 .collect(),
         }
+    }
+
+    /// Writes the datasets that have `save` or `state`. Call it last: `finish` does not.
+    pub fn save_datasets(&self) -> Result<(), Error> {
+        let _writing = self.store.fence().enter()?;
+        self.dataset_files.save(&self.correlator.datasets)
     }
 
     /// The capture has ended. Succeeds only once every alert is in every output.

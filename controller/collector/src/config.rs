@@ -15,6 +15,8 @@ use weir_logs::{KafkaConfig, RedisConfig};
 pub struct Outputs {
     /// The folder for `eve.json`, `fast.log` and the store, `alerts.db`.
     pub dir: PathBuf,
+    /// Where datasets with `save` or `state` are written. Default: `datasets` in `dir`.
+    pub dataset_dir: Option<PathBuf>,
     /// Let `scan` and `lab` add to an earlier run's logs instead of moving them aside.
     pub append: bool,
     /// The `host` of every record. By default, the name of the sensor that saw it.
@@ -41,6 +43,7 @@ impl Default for Outputs {
     fn default() -> Self {
         Self {
             dir: ".".into(),
+            dataset_dir: None,
             append: false,
             host: None,
             rotate_size: ByteSize::gib(1),
@@ -180,6 +183,8 @@ pub struct Analysis {
     pub flood_interval: Duration,
     /// Entries in each table: thresholds, bits, scans. Past it, the soonest to expire is evicted.
     pub table_entries: usize,
+    /// Values that rules have set or unset, in all datasets. Past it, the oldest is evicted.
+    pub dataset_entries: usize,
     /// Memory for hits that wait for slower sensors. Past it, the oldest stop waiting.
     pub held_memory: ByteSize,
     /// A sensor is no longer waited for once it has sent nothing for this long, while others did.
@@ -197,6 +202,7 @@ impl Default for Analysis {
             scans: Scans::default(),
             flood_interval: Duration::from_secs(300),
             table_entries: 250_000,
+            dataset_entries: 1_000_000,
             held_memory: ByteSize::mib(128),
             silence_limit: Duration::from_secs(30),
             stall_limit: Duration::from_secs(300),

@@ -2,6 +2,7 @@
 
 mod bits;
 mod catalog;
+pub(crate) mod datasets;
 mod floods;
 mod held;
 pub(crate) mod journal;
@@ -20,6 +21,7 @@ use weir_rules::{RuleId, RuleSet};
 
 use self::bits::Bits;
 use self::catalog::{Catalog, Handling};
+use self::datasets::Datasets;
 use self::floods::Floods;
 use self::held::{Held, Order, Queue};
 use self::journal::{Entry, Journal, Section};
@@ -77,7 +79,7 @@ impl Totals {
     }
 }
 
-/// Applies, in packet order, everything that spans flows: thresholds, bits and scan detection.
+/// Applies, in packet order, everything that spans flows: thresholds, bits, datasets and scan detection.
 pub struct Correlator {
     catalog: Catalog,
     sources: Sources,
@@ -85,6 +87,7 @@ pub struct Correlator {
     held_limit: u64,
     thresholds: Thresholds,
     bits: Bits,
+    pub(crate) datasets: Datasets,
     scans: Scans,
     floods: Floods,
     /// Only the collector knows which hits became alerts. Empty unless flows are logged.
@@ -103,6 +106,7 @@ impl Correlator {
             held_limit: config.held_memory.0,
             thresholds: Thresholds::new(config.table_entries),
             bits: Bits::new(config.table_entries),
+            datasets: Datasets::new(config.dataset_entries),
             scans: Scans::new(config),
             floods: Floods::new(config.table_entries),
             alerted_flows: Table::new(Section::AlertedFlows, config.table_entries),
@@ -185,7 +189,8 @@ impl Correlator {
             Some(Kind::Rule(found)) => {
                 let id = RuleId { gid: found.gid, sid: found.sid };
                 let (rule, silenced) = self.look_up(found.rule_set, id, &ends);
-                if !rule.needs_order(silenced) {
+                let mut steps = found.datasets.iter();
+                if !rule.needs_order(silenced) && !steps.any(|step| !silenced || datasets::changes(step)) {
                     if !silenced {
                         self.alert(hit, rule.signature.clone(), host.clone(), events);
                     }
@@ -230,14 +235,20 @@ impl Correlator {
         self.totals.late_hits += u64::from(Some(order) < self.totals.applied);
         self.totals.applied = self.totals.applied.max(Some(order));
 
-        let Held { hit, host, rule, silenced } = held;
+        let Held { mut hit, host, rule, silenced } = held;
         let (ends, now) = (hit.endpoints.unwrap_or_default(), hit.time);
+        let steps = match &mut hit.kind {
+            Some(Kind::Rule(found)) => std::mem::take(&mut found.datasets),
+            _ => Vec::new(),
+        };
         match (rule, &hit.kind) {
             (Some(rule), _) => {
-                if self.bits.apply(&rule.bits, &ends, now)
-                    && !silenced
-                    && self.thresholds.allow(&rule, &hit)
-                {
+                let Some(chosen) = self.datasets.choose(&steps) else { return };
+                if !self.bits.apply(&rule.bits, &ends, now) {
+                    return;
+                }
+                self.datasets.change(&chosen, now);
+                if !silenced && self.thresholds.allow(&rule, &hit) {
                     self.alert(hit, rule.signature.clone(), host, events);
                 }
             }
@@ -287,7 +298,7 @@ impl Correlator {
 
     fn tables(&mut self) -> impl Iterator<Item = &mut dyn Saved> {
         let own = [self.thresholds.table(), self.bits.table(), &mut self.alerted_flows];
-        own.into_iter().chain(self.scans.tables()).chain([self.floods.table()])
+        own.into_iter().chain(self.scans.tables()).chain([self.floods.table(), self.datasets.table()])
     }
 }
 

@@ -6,6 +6,7 @@
 mod collector;
 mod config;
 mod correlator;
+mod dataset_files;
 mod error;
 mod event;
 mod folder;

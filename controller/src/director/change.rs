@@ -82,7 +82,7 @@ impl Director {
     }
 
     /// Withdraws the proposal, and gives up whatever in it is the likeliest cause of the failure.
-    fn reject(&mut self, sensor: &Sensor, cause: String, now: Duration) {
+    pub(super) fn reject(&mut self, sensor: &Sensor, cause: String, now: Duration) {
         let Some(plan) = self.withdraw() else { return };
         tracing::error!("sensor {} cannot prepare plan {}: {cause}", sensor.name, plan.epoch);
         let (before, rule_set) = (plan.before(), plan.now().rule_set);

@@ -45,9 +45,14 @@ impl Director {
         if let Some(plan) = may.then(|| self.draft(wish)).flatten() {
             tracing::debug!("plan {} is proposed: {}", plan.epoch, plan.reason);
             self.ledger.proposed_policy.clone_from(&self.ledger.policy);
+            let unable = self.unable_to_read(&plan);
             (self.orders.proposed, self.verdict) = (Some(plan), None);
             (self.prepared_at, self.lost_queue) = (None, None);
             (self.step_began, self.changed) = (now, true);
+            // Before any sensor hears of it.
+            if let Some((sensor, cause)) = unable {
+                self.reject(&sensor, cause, now);
+            }
         }
     }
 
@@ -213,7 +218,13 @@ impl Director {
             .find_map(|tag| Some((tag, self.rule_sets.get(&tag)?)))?;
         let mut layout =
             Layout { rule_set, ..planner::lay_out(before, &sensors, shape, &self.load) };
-        let unchanged = (layout.shards, rule_set) == (before.shards, before.rule_set);
+        // Other shards would make sensors compile, which new lists alone must not.
+        let only_lists_differ = || {
+            let old = self.rule_sets.get(&before.rule_set).and_then(|old| old.hash_without_lists());
+            old.is_some() && old == rules.hash_without_lists()
+        };
+        let unchanged = layout.shards == before.shards
+            && (rule_set == before.rule_set || layout.shards > 1 && only_lists_differ());
         layout.rule_shards = if unchanged && !matches!(self.verdict, Some(Verdict::Reshard(_))) {
             before.rule_shards.clone()
         } else {

@@ -50,6 +50,19 @@ impl Director {
         )
     }
 
+    /// A member of a new proposal that could not even read its rule set, and the cause.
+    pub(super) fn unable_to_read(&self, plan: &Plan) -> Option<(Sensor, String)> {
+        let needed = u32::from(self.rule_sets.get(&plan.now().rule_set)?.format());
+        let newest = |member: &Sensor| match member.formats.get("rules") {
+            Some(&format) => format,
+            None if member.version.is_empty() => 1,
+            None => 2,
+        };
+        let member = plan.now().members.iter().find(|member| newest(member) < needed)?;
+        let version = version_name(&member.version);
+        Some((member.clone(), format!("weir {version} cannot read the lists that the rules name")))
+    }
+
     /// The members of another version that turned out to skip rules.
     pub(super) fn skipping<'a>(
         &'a self,

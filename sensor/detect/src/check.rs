@@ -105,6 +105,12 @@ impl Check {
         }
     }
 
+    /// A match needs what it finds, so it must be made at the visit that completes its rule.
+    pub fn has_findings(&self) -> bool {
+        let finds = |op: &Op| matches!(op, Op::Dataset(test) if test.has_findings());
+        matches!(self, Self::Buffer { ops, .. } if ops.last().is_some_and(finds))
+    }
+
     pub fn payload_ops(&self) -> Option<&[Op]> {
         match self {
             Self::Buffer { view: View { source: Source::Payload, .. }, ops } => Some(ops),
@@ -116,6 +122,7 @@ impl Check {
     /// asked again and again.
     pub fn order(&self) -> u8 {
         match self {
+            _ if self.changes() && self.has_findings() => 5,
             Self::Buffer { view, ops } if !view.changes() => {
                 u8::from(ops.iter().any(|op| matches!(op, Op::Pcre(_))))
             }

@@ -3,6 +3,8 @@
 mod files;
 mod frames;
 
+use std::net::IpAddr;
+
 use weir_app::{App, Transaction};
 use weir_wire::protocol;
 
@@ -59,6 +61,7 @@ impl<'a> Commit<'a> {
         app: Option<&App>,
         matches: &'a mut Vec<Match>,
     ) -> Self {
+        tools.machine.lookups.adopt(&detector.lists);
         let mut commit = Self {
             spoken: app.and_then(|app| flow::spoken(app, subject.heading())),
             findings: subject
@@ -76,7 +79,7 @@ impl<'a> Commit<'a> {
         };
         if !commit.marks.is_passed() {
             if let Some(packet) = subject.packet {
-                let tagged = |id| commit.matches.push(Match { id, on: MatchedOn::Tag });
+                let tagged = |id| commit.matches.push(Match { id, on: MatchedOn::Tag, findings: None });
                 commit.marks.tag_packet(packet.ip.bytes().len(), subject.time, tagged);
             }
             commit.verify_packet_rules();
@@ -98,6 +101,9 @@ impl<'a> Commit<'a> {
         }
         if self.pass == Pass::Flow {
             self.marks.pass();
+        }
+        for findings in self.matches[self.earlier_matches..].iter().flat_map(|found| &found.findings) {
+            self.tools.machine.lookups.note_sent(findings, self.subject.time);
         }
         self.tools.profiler.count_time(self.began);
     }
@@ -131,6 +137,10 @@ impl<'a> Commit<'a> {
         }
     }
 
+    fn admits(&self, signature: &Signature) -> bool {
+        signature.admits(self.subject, self.marks, self.spoken, &self.detector.lists)
+    }
+
     fn match_packet(&mut self, signature: &Signature) -> Option<MatchedOn> {
         let subject = self.subject;
         let is_due = match signature.kind {
@@ -138,7 +148,7 @@ impl<'a> Commit<'a> {
             kind => kind.reads_stream() || subject.packet.is_some(),
         };
         if !(is_due
-            && signature.admits(subject, self.marks, self.spoken)
+            && self.admits(signature)
             && signature.admits_segment(subject, self.findings)
             && signature.scope.holds(subject))
         {
@@ -175,11 +185,15 @@ impl<'a> Commit<'a> {
     }
 
     fn header_matches(&mut self, check: &Check) -> bool {
-        let (Check::Buffer { view, ops }, Some(packet)) = (check, self.subject.packet) else {
-            return false;
-        };
+        let Check::Buffer { view, ops } = check else { return false };
         let Source::Header(header) = view.source else { return false };
-        header.of(packet).is_some_and(|bytes| self.tools.machine.matches(ops, Block::whole(bytes)))
+        let mut matches = |bytes: &[u8]| self.tools.machine.matches(ops, Block::whole(bytes));
+        match (self.subject.packet, header.address_in(self.subject)) {
+            (Some(packet), _) => header.of(packet).is_some_and(matches),
+            (None, Some(IpAddr::V4(address))) => matches(&address.octets()),
+            (None, Some(IpAddr::V6(address))) => matches(&address.octets()),
+            (None, None) => false,
+        }
     }
 
     /// For each transaction that has changed in the subject's direction, oldest first.
@@ -263,7 +277,7 @@ impl<'a> Commit<'a> {
         self.tools.machine.forget_values();
         for (check, index) in signature.checks.iter().zip(0..) {
             // What does not change is checked again, for the values that it extracts.
-            if index < passed && check.changes() {
+            if index < passed && check.changes() && !check.has_findings() {
                 continue;
             }
             let is_ready = match check {
@@ -279,7 +293,7 @@ impl<'a> Commit<'a> {
                 return Advance::Waits(index);
             }
             let is_last = usize::from(index) + 1 == signature.checks.len();
-            if is_last && !signature.admits(self.subject, self.marks, self.spoken)
+            if is_last && !self.admits(signature)
                 || is_last && !signature.admits_segment(self.subject, self.findings)
                 || !self.holds(check, transaction)
             {
@@ -293,14 +307,22 @@ impl<'a> Commit<'a> {
         let Tools { machine, transformer, .. } = &mut *self.tools;
         let subject = self.subject;
         match check {
-            Check::Fact(fact) => fact.holds(transaction, subject.time),
+            Check::Fact(fact) => fact.holds(transaction, subject.time, &self.detector.lists),
             Check::Buffer { view, ops } => match view.source {
                 Source::Header(_) => self.header_matches(check),
                 Source::Payload => subject
                     .raw()
                     .iter()
                     .any(|bytes| !bytes.is_empty() && machine.matches(ops, Block::whole(bytes))),
-                _ => view.any_in(transaction, transformer, |block| machine.matches(ops, block)),
+                _ => {
+                    let mut any = false;
+                    view.any_in(transaction, transformer, |block| {
+                        let matches = machine.matches(ops, block);
+                        any |= matches;
+                        matches && !machine.wants_more_values()
+                    });
+                    any
+                }
             },
         }
     }
@@ -321,8 +343,10 @@ impl<'a> Commit<'a> {
                 Pass::Packet
             });
         }
-        if signature.reports {
-            self.matches.push(Match { id: signature.id, on: on() });
+        let lookups = &mut self.tools.machine.lookups;
+        if signature.reports && !lookups.is_repeat(self.subject.time) {
+            let findings = lookups.take_findings();
+            self.matches.push(Match { id: signature.id, on: on(), findings });
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::net::IpAddr;
+use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -13,6 +14,7 @@ use weir_rules::{Action, AddressSet, Role, Rule, RuleId, RuleSet, RuleSetHash, S
 use crate::class::Classifier;
 use crate::commit::Commit;
 use crate::labels::Labels;
+use crate::lists::Lists;
 use crate::marks::Name;
 use crate::packet_rules::PacketRules;
 use crate::parse::Parser;
@@ -29,7 +31,22 @@ pub struct CompileError(#[from] weir_matcher::Error);
 pub struct Candidates(Vec<u32>);
 
 pub struct Detector {
-    /// Tells it from every other detector of this process.
+    compiled: Arc<CompiledRules>,
+    pub(crate) lists: Arc<Lists>,
+    hash: RuleSetHash,
+}
+
+impl Deref for Detector {
+    type Target = CompiledRules;
+
+    fn deref(&self) -> &CompiledRules {
+        &self.compiled
+    }
+}
+
+/// What detectors share whose rule sets differ only in their lists.
+pub struct CompiledRules {
+    /// Tells it from all others of this process.
     pub(crate) serial: u64,
     /// In the order of evaluation.
     pub(crate) signatures: Vec<Signature>,
@@ -41,7 +58,7 @@ pub struct Detector {
     written: HashSet<Name>,
     home_net: AddressSet,
     pub(crate) labels: Labels,
-    hash: RuleSetHash,
+    hash_without_lists: Option<RuleSetHash>,
     loaded: usize,
     audits_tcp: bool,
     file_needs: weir_files::Needs,
@@ -89,7 +106,7 @@ impl Detector {
             .iter()
             .map(|signature| &signature.scope)
             .filter(|scope| seen.insert(Arc::as_ptr(scope)));
-        Ok(Self {
+        let compiled = CompiledRules {
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             classifier: Classifier::new(scopes.map(|scope| &**scope)),
             index_of: signatures.iter().map(|signature| signature.id).zip(0..).collect(),
@@ -100,12 +117,23 @@ impl Detector {
             written,
             labels: Labels::of(rules),
             home_net: rules.home_net().clone(),
-            hash: rules.hash(),
+            hash_without_lists: rules.hash_without_lists(),
             loaded,
             file_needs: crate::keyword::file::needs(rules),
             wanted_frames: crate::keyword::frame::wanted(rules),
             skipped,
-        })
+        };
+        Ok(Self::joining(Arc::new(compiled), rules))
+    }
+
+    /// The same shard under the same config with the lists of `rules`, if nothing else in them differs.
+    pub fn with_lists_of(&self, rules: &RuleSet) -> Option<Self> {
+        let is_alike = self.hash_without_lists? == rules.hash_without_lists()?;
+        is_alike.then(|| Self::joining(self.compiled.clone(), rules))
+    }
+
+    fn joining(compiled: Arc<CompiledRules>, rules: &RuleSet) -> Self {
+        Self { compiled, lists: Arc::new(Lists::of(rules)), hash: rules.hash() }
     }
 
     /// How many rules alert here.
@@ -145,7 +173,7 @@ impl Detector {
     /// An estimate, in bytes.
     pub fn memory(&self) -> usize {
         let signatures: usize = self.signatures.iter().map(Signature::memory).sum();
-        let tables = self.index_of.allocation_size() + self.classifier.memory();
+        let tables = self.index_of.allocation_size() + self.classifier.memory() + self.lists.memory;
         signatures + tables + self.packet_rules.memory() + self.transaction_rules.memory()
     }
 

@@ -18,6 +18,7 @@ use crate::keyword::flow::{FlowOptions, FlowTest};
 use crate::keyword::header::{HeaderTest, ip_protocols};
 use crate::keyword::state::StateOps;
 use crate::keyword::stream_event::TcpTest;
+use crate::lists::{self, AddressTest};
 use crate::program::Op;
 use crate::scope::{Protocols, Scope};
 use crate::signature::{Extras, Kind, Signature};
@@ -58,6 +59,7 @@ impl<'a> Parser<'a> {
             }
             draft.add(keyword).map_err(|cause| cause.within(keyword.name))?;
         }
+        lists::check_one_way(rule)?;
         let checks = draft.take_checks()?;
         let kind = draft.kind(&checks);
         let writes_xbits = rule.state.xbits.iter().any(|bit| !bit.op.is_test());
@@ -67,7 +69,7 @@ impl<'a> Parser<'a> {
             kind,
             pass,
             judges_flow: kind == Kind::Recognition || checks.is_empty() && !draft.tests_packets(),
-            reports: !silent && (writes_xbits || !rule.noalert && !pass),
+            reports: !silent && (writes_xbits || lists::writes_dataset(rule) || !rule.noalert && !pass),
             needs_flow: draft.needs_flow(),
             established: draft.flow.established,
             scope: self
@@ -94,15 +96,14 @@ impl Draft<'_> {
         match name {
             "filestore" => self.store_files(Filestore::parse(argument)?)?,
             "filemd5" | "filesha1" | "filesha256" => {
-                let test = FileTest::parse(keyword, self.rule);
-                let test = test.ok_or_else(|| Cause::expected("a list of hashes", argument))?;
-                self.facts.push(FactTest::File(test));
+                self.facts.push(FactTest::File(FileTest::parse(keyword, self.rule)?));
                 self.extras.is_per_file = true;
             }
             "file.magic" | "filemagic" => {
                 file::check_database()?;
                 self.buffers.add(name, argument)?;
             }
+            "iprep" | "geoip" => self.extras.address_tests.push(AddressTest::parse(keyword, self.rule)?),
             "flow" => self.flow.add(argument)?,
             "dsize" => {
                 self.extras.payload_size.push(argument.parse()?);
@@ -208,6 +209,7 @@ impl Draft<'_> {
             || !self.extras.header_tests.is_empty()
             || !self.extras.flow_tests.is_empty()
             || !self.extras.tcp_tests.is_empty()
+            || self.extras.address_tests.iter().any(AddressTest::is_per_packet)
             || state.flowbits.iter().any(|bit| bit.op.is_test())
             || !state.flowints.is_empty()
     }

@@ -19,6 +19,7 @@ use self::length::{IsDataAt, Size};
 use self::pcre::Pcre;
 use self::regex::MatchSpace;
 use self::variable::Values;
+use crate::lists::{DatasetTest, Lookups};
 
 /// The most occurrences that one rule may try in one buffer.
 const STEP_LIMIT: u32 = 3000;
@@ -34,6 +35,7 @@ pub enum Op {
     Size(Size),
     Base64(Box<Base64Decode>),
     Ber(Ber),
+    Dataset(Box<DatasetTest>),
 }
 
 impl Op {
@@ -50,6 +52,7 @@ impl Op {
             Self::Size(size) => size.relative,
             Self::Base64(decode) => decode.relative,
             Self::Ber(_) => true,
+            Self::Dataset(_) => false,
         }
     }
 
@@ -62,6 +65,7 @@ impl Op {
                 | Self::ByteJump(_)
                 | Self::ByteExtract(_)
                 | Self::ByteMath(_) => size_of::<ByteMath>(),
+                Self::Dataset(_) => size_of::<DatasetTest>(),
                 Self::Base64(decode) => decode.ops.iter().map(Self::memory).sum(),
                 Self::IsDataAt(_) | Self::Size(_) | Self::Ber(_) => 0,
             }
@@ -71,6 +75,7 @@ impl Op {
         match self {
             Self::Content(content) => !content.negated,
             Self::Pcre(pcre) => !pcre.negated,
+            Self::Dataset(_) => false,
             Self::ByteJump(_) | Self::ByteExtract(_) | Self::ByteMath(_) | Self::Ber(_) => true,
             Self::ByteTest(_) | Self::IsDataAt(_) | Self::Size(_) | Self::Base64(_) => false,
         }
@@ -115,6 +120,7 @@ pub struct Machine {
     steps: u32,
     space: MatchSpace,
     decoded: Vec<u8>,
+    pub lookups: Lookups,
     /// How often a program was given up at the step limit or at PCRE's.
     pub limits_reached: u64,
 }
@@ -122,7 +128,19 @@ pub struct Machine {
 impl Machine {
     pub fn matches(&mut self, ops: &[Op], block: Block) -> bool {
         self.steps = 0;
-        self.run(ops, block, 0) == Outcome::Match
+        self.lookups.begin_run();
+        let matches = self.run(ops, block, 0) == Outcome::Match;
+        if !matches {
+            self.lookups.undo_run();
+        }
+        matches
+    }
+
+    /// After a match: whether the buffer's other values are to be tried too, for the collector.
+    pub fn wants_more_values(&mut self) -> bool {
+        let is_cut_short = self.lookups.is_undecided() && self.lookups.is_full();
+        self.limits_reached += u64::from(is_cut_short);
+        self.lookups.is_undecided() && !is_cut_short
     }
 
     fn run(&mut self, mut ops: &[Op], block: Block, mut cursor: usize) -> Outcome {
@@ -146,6 +164,8 @@ impl Machine {
                 Op::IsDataAt(at) => stay(at.holds(bytes, cursor, &self.values)),
                 Op::Size(size) => stay(size.holds(block, cursor)),
                 Op::Base64(decode) => stay(self.matches_decoded(decode, bytes, cursor)),
+                Op::Dataset(test) if self.lookups.holds(test, bytes) => Some(cursor),
+                Op::Dataset(_) => return Outcome::Never,
                 Op::Ber(ber) => ber.target(bytes, cursor),
             };
             let Some(next) = next else { return Outcome::Retry };
@@ -225,6 +245,7 @@ impl Machine {
     /// Call before each rule.
     pub fn forget_values(&mut self) {
         self.values.clear();
+        self.lookups.begin_rule();
     }
 }
 

@@ -11,6 +11,7 @@ use crate::keyword::flow::{FlowTest, Spoken};
 use crate::keyword::header::HeaderTest;
 use crate::keyword::state::StateOps;
 use crate::keyword::stream_event::TcpTest;
+use crate::lists::{AddressTest, Lists};
 use crate::program::Op;
 use crate::scope::Scope;
 use crate::syntax::Comparison;
@@ -60,6 +61,7 @@ pub struct Extras {
     pub header_tests: Vec<HeaderTest>,
     pub flow_tests: Vec<FlowTest>,
     pub tcp_tests: Vec<TcpTest>,
+    pub address_tests: Vec<AddressTest>,
     pub state: Option<StateOps>,
     pub tags: Vec<Tag>,
     pub filestore: Option<Filestore>,
@@ -74,6 +76,7 @@ impl Extras {
             && self.header_tests.is_empty()
             && self.flow_tests.is_empty()
             && self.tcp_tests.is_empty()
+            && self.address_tests.is_empty()
             && self.state.is_none()
             && self.tags.is_empty()
             && self.filestore.is_none()
@@ -108,7 +111,7 @@ impl Signature {
     }
 
     /// Everything but its scope and its checks.
-    pub fn admits(&self, subject: &Subject, marks: &Marks, spoken: Spoken) -> bool {
+    pub fn admits(&self, subject: &Subject, marks: &Marks, spoken: Spoken, lists: &Lists) -> bool {
         if self.needs_flow && subject.direction.is_none()
             || self.established == Some(!subject.established)
         {
@@ -127,5 +130,6 @@ impl Signature {
                 .iter()
                 .all(|test| subject.packet.is_some_and(|packet| test.holds(packet)))
             && extras.flow_tests.iter().all(|test| test.holds(subject, spoken))
+            && extras.address_tests.iter().all(|test| test.holds(subject, lists))
     }
 }

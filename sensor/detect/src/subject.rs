@@ -7,7 +7,7 @@ use weir_app::{Event, Protocol};
 use weir_rules::RuleId;
 use weir_wire::{Direction, Packet, Time, protocol};
 
-use crate::Class;
+use crate::{Class, Findings};
 
 /// One packet, or the flush of one direction of a flow.
 #[derive(Clone, Copy)]
@@ -72,6 +72,15 @@ impl<'a> Subject<'a> {
 pub struct Match {
     pub id: RuleId,
     pub on: MatchedOn,
+    /// Only for a rule with datasets.
+    pub findings: Option<Box<Findings>>,
+}
+
+impl Match {
+    /// False if it is a tagged packet, or if the collector must first look into a dataset.
+    pub fn is_alert(&self) -> bool {
+        self.on != MatchedOn::Tag && self.findings.iter().all(|found| found.steps.is_empty())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 mod admission;
 mod conversation;
 mod datagrams;
+mod datasets;
 mod detection;
 mod files;
 mod follower;

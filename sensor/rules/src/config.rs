@@ -27,6 +27,8 @@ pub struct Config {
     pub enable: Option<PathBuf>,
     /// A modify.conf as suricata-update reads it.
     pub modify: Option<PathBuf>,
+    /// Datasets, reputations and countries.
+    pub lists: crate::lists::Config,
 }
 
 /// A variable's value as YAML has it: `80`, `"!80"` or `[80, 8080]`.

@@ -9,16 +9,13 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
+use crate::lists::encoding::{self as lists, PLAIN, WITH_LISTS};
 use crate::{
-    Action, AddressSet, Class, DecodeError, Dialect, Endpoint, HashList, PortSet, Rule, RuleId,
+    Action, AddressSet, Class, DecodeError, Dialect, Endpoint, PortSet, Rule, RuleId,
     RuleSet, Skipped, State, Target, Warning,
 };
 
 const MAGIC: &[u8] = b"weir-rules";
-/// The rules alone. A set without hash lists is written so, and every release reads it.
-const PLAIN: u8 = 1;
-/// [`Lists`] follow the rules.
-const WITH_LISTS: u8 = 2;
 
 /// Names a rule set by its encoding. Shown and parsed as 32 hex digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -51,6 +48,14 @@ impl std::str::FromStr for RuleSetHash {
 }
 
 impl RuleSet {
+    /// The newest format that [`Self::decode`] reads.
+    pub const FORMAT: u8 = WITH_LISTS;
+
+    /// The format that [`Self::encode`] writes: the oldest that holds this set.
+    pub fn format(&self) -> u8 {
+        lists::format(self)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
         self.write(&mut bytes);
@@ -64,6 +69,21 @@ impl RuleSet {
         RuleSetHash(hasher.digest128())
     }
 
+    /// Equal for two sets that differ only in what their lists hold, or in where their rules stand,
+    /// and so compile alike. None for a set without lists.
+    pub fn hash_without_lists(&self) -> Option<RuleSetHash> {
+        self.lists().next()?;
+        let nowhere = Arc::<str>::from("");
+        let bare = |rule: &Rule| Rule { file: nowhere.clone(), line: 0, lists: None, ..rule.clone() };
+        let (rules, home_net) = (self.rules.iter().map(bare).collect(), self.home_net.clone());
+        let bare = Self { rules, home_net, ..Self::default() };
+        let mut bytes = bare.hash().0.to_le_bytes().to_vec();
+        // A rule that was skipped can still have left a dataset to the collector.
+        let datasets = self.lists().filter_map(|list| list.dataset());
+        bytes.extend(datasets.map(|dataset| u8::from(dataset.is_changed_by_rules())));
+        Some(RuleSetHash::of(&bytes))
+    }
+
     fn write(&self, mut memory: impl io::Write) {
         let mut tables = Tables::default();
         let encoded = Encoded {
@@ -74,19 +94,18 @@ impl RuleSet {
             skipped: Cow::Borrowed(&self.skipped),
             warnings: Cow::Borrowed(&self.warnings),
         };
-        let lists = Lists::of(&self.rules);
-        let version = if lists.table.is_empty() { PLAIN } else { WITH_LISTS };
+        let version = self.format();
         assert!(
             memory.write_all(&[MAGIC, &[version]].concat()).is_ok()
                 && postcard::to_io(&encoded, &mut memory).is_ok()
-                && (version == PLAIN || postcard::to_io(&lists, memory).is_ok()),
+                && lists::write(self, version, memory),
             "writing to memory cannot fail"
         );
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self, DecodeError> {
         let (version, body) = match bytes.strip_prefix(MAGIC) {
-            Some([version @ (PLAIN | WITH_LISTS), body @ ..]) => (*version, body),
+            Some([version @ PLAIN..=WITH_LISTS, body @ ..]) => (*version, body),
             Some([version, ..]) => return Err(DecodeError::Version(*version)),
             _ => return Err(DecodeError::Magic),
         };
@@ -97,10 +116,7 @@ impl RuleSet {
             let in_order = |rule: &Rule| rules.last().is_none_or(|last: &Rule| last.id < rule.id);
             rules.push(encoded.tables.rule(row).filter(in_order).ok_or(DecodeError::Damaged)?);
         }
-        if version == WITH_LISTS {
-            let lists = postcard::from_bytes::<Lists>(rest).ok();
-            lists.and_then(|lists| lists.attach(&mut rules)).ok_or(DecodeError::Damaged)?;
-        }
+        lists::attach(version, rest, &mut rules).ok_or(DecodeError::Damaged)?;
         Ok(Self {
             rules,
             references: encoded.references.into_owned(),
@@ -120,34 +136,6 @@ struct Encoded<'a> {
     home_net: Arc<AddressSet>,
     skipped: Cow<'a, [Skipped]>,
     warnings: Cow<'a, [Warning]>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Lists {
-    table: Vec<Arc<HashList>>,
-    /// The index of each rule that has lists, and theirs in the table.
-    users: Vec<(u32, Vec<u32>)>,
-}
-
-impl Lists {
-    fn of(rules: &[Rule]) -> Self {
-        let (mut lists, mut indices) = (Self::default(), HashMap::new());
-        for (rule, number) in rules.iter().zip(0..) {
-            let Some(own) = &rule.lists else { continue };
-            let own = own.iter().map(|list| index(&mut lists.table, &mut indices, list));
-            lists.users.push((number, own.collect()));
-        }
-        lists
-    }
-
-    fn attach(self, rules: &mut [Rule]) -> Option<()> {
-        for (number, own) in self.users {
-            let own =
-                own.into_iter().map(|list| entry(&self.table, list)).collect::<Option<_>>()?;
-            rules.get_mut(number as usize)?.lists = Some(Arc::new(own));
-        }
-        Some(())
-    }
 }
 
 /// A [`Rule`] with indices into the [`Tables`] in place of what it shares.

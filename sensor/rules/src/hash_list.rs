@@ -80,7 +80,7 @@ fn read<const N: usize>(hashes: &mut Vec<[u8; N]>, text: &str) -> Vec<u32> {
     refused
 }
 
-fn parse<const N: usize>(word: &str) -> Option<[u8; N]> {
+pub(crate) fn parse<const N: usize>(word: &str) -> Option<[u8; N]> {
     let (pairs, []) = word.as_bytes().as_chunks::<2>() else { return None };
     let pairs: &[_; N] = pairs.try_into().ok()?;
     let digit = |byte: u8| char::from(byte).to_digit(16);

@@ -13,6 +13,7 @@ mod error;
 mod hash_list;
 mod intern;
 mod limits;
+pub mod lists;
 mod load;
 mod parse;
 mod partition;

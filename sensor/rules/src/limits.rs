@@ -14,3 +14,11 @@ pub const FILE_BYTES: u64 = 512 << 20;
 pub const STATEMENTS: usize = 2_000_000;
 /// Levels of folders.
 pub const FOLDER_DEPTH: usize = 16;
+/// Entries in one dataset or file of reputations, and networks in a MaxMind database.
+pub const LIST_ENTRIES: usize = 30_000_000;
+/// Bytes of one dataset in memory.
+pub const LIST_BYTES: usize = 1 << 30;
+/// Bytes of all lists in memory.
+pub const ALL_LISTS_BYTES: usize = 2 << 30;
+/// Bytes of the JSON object that an alert shows for a dataset's value.
+pub const CONTEXT_BYTES: usize = 64 << 10;

@@ -59,6 +59,14 @@ impl RuleSet {
         loader.rules(&File::decode("rules", text.into())?)?;
         Ok(loader.finish()?.0)
     }
+
+    /// As `parse`, with the name and the text of each file that lies beside the rules.
+    pub fn parse_with_lists(text: &str, lists: &[(&str, &str)]) -> Result<Self, LoadError> {
+        let mut loader = Loader::new(BTreeMap::new(), Edits::default(), false)?;
+        loader.lists = Lists::in_memory(lists);
+        loader.rules(&File::decode("rules", text.into())?)?;
+        Ok(loader.finish()?.0)
+    }
 }
 
 /// What is known of a parsed rule until all files are read.
@@ -72,6 +80,7 @@ struct Loader {
     parser: Parser,
     edits: Edits,
     tuning: Tuning,
+    lists: Lists,
     set: RuleSet,
     origins: Vec<Origin>,
     keep_text: bool,
@@ -91,6 +100,7 @@ impl Loader {
             parser: Parser::new(variables),
             edits,
             tuning,
+            lists: Lists::default(),
             set,
             origins,
             keep_text,
@@ -111,6 +121,7 @@ impl Loader {
         tuning.file_vars.iter().for_each(|(name, it)| loader.parser.variables.define(name, it));
         let mut earlier = std::mem::take(&mut tuning.bundled);
         let (mut cut_off, mut empty) = (Vec::new(), Vec::new());
+        loader.lists = Lists::new(&config.lists);
         for path in &config.files {
             files::visit(path, &mut |file| {
                 loader.rules(&file)?;
@@ -221,7 +232,9 @@ impl Loader {
         let needed = self.needed();
         let mut parsed: Vec<_> =
             std::mem::take(&mut self.set.rules).into_iter().map(Some).collect();
-        let (mut texts, mut lists) = (Vec::new(), Lists::default());
+        let (mut texts, mut lists) = (Vec::new(), std::mem::take(&mut self.lists));
+        let kept = order.iter().filter(|&&index| needed[index]);
+        kept.flat_map(|&index| &parsed[index]).for_each(|rule| lists.declare(rule));
         self.set.rules.reserve_exact(order.len());
         for index in order.into_iter().filter(|&index| needed[index]) {
             let (Some(mut rule), origin) = (parsed[index].take(), &mut self.origins[index]) else {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AddressSet, Class, Dialect, HashList, PortSet, State};
+use crate::lists::List;
+use crate::{AddressSet, Class, Dialect, PortSet, State};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RuleId {
@@ -95,8 +96,8 @@ pub struct Rule {
     pub(crate) references: Box<str>,
     /// `key value` pairs between commas.
     pub(crate) metadata: Arc<str>,
-    /// One for each keyword that names a hash list, in their order.
-    pub(crate) lists: Option<Arc<Vec<Arc<HashList>>>>,
+    /// One for each keyword that names a list, in their order.
+    pub(crate) lists: Option<Arc<[List]>>,
 }
 
 impl Rule {
@@ -110,12 +111,6 @@ impl Rule {
                 None => Keyword { name: line, argument: "" },
             }
         })
-    }
-
-    /// The list that a `filemd5`, `filesha1` or `filesha256` of this rule names.
-    pub fn hash_list(&self, keyword: Keyword<'_>) -> Option<&Arc<HashList>> {
-        let mut keywords = self.keywords().filter(|&other| HashList::named_by(other).is_some());
-        self.lists.as_ref()?.get(keywords.position(|other| other == keyword)?)
     }
 
     /// Whether it has `filestore`.

@@ -21,6 +21,7 @@ pub enum Section {
     Floods = 7,
     AlertedFlows = 8,
     Incomplete = 9,
+    Datasets = 20,
 }
 
 /// Takes a key with its new value, or with `None` if it is deleted.

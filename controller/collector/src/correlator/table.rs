@@ -35,6 +35,15 @@ impl<K: Clone + Ord, V> Table<K, V> {
         self.entries.contains_key(key)
     }
 
+    /// Without regard to time, as is `starting_at`.
+    pub fn get(&self, key: &K) -> Option<&V> {
+        self.entries.get(key).map(|(_, value)| value)
+    }
+
+    pub fn starting_at(&self, first: K) -> impl Iterator<Item = (&K, &V)> {
+        self.entries.range(first..).map(|(key, (_, value))| (key, value))
+    }
+
     /// The live entry for `key`, or else a new one, which lives up to and including `expiry`.
     pub fn entry(&mut self, key: K, now: u64, expiry: u64) -> &mut V
     where

@@ -117,6 +117,7 @@ fn rule_match(json: &mut Json, format: &Format, hit: &Hit, rule: &Signature, fou
     let ends = hit.endpoints.unwrap_or_default();
     json.put("tx_id", found.tx_id).object("alert", |json| {
         alert(json, rule, &ends);
+        json.object("context", |json| _ = json.members_of(&found.context, &|_| false));
         json.put("xff", found.forwarded_for.parse::<std::net::IpAddr>().ok());
     });
     if let Some(tunnel) = &found.tunnel {

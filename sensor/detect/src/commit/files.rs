@@ -17,7 +17,7 @@ impl Commit<'_> {
         transaction: &Transaction,
     ) -> Option<u8> {
         let (start, mut has_matched) = (self.tools.profiler.now(), false);
-        let mut kept = 0;
+        let (mut kept, mut findings) = (0, None);
         for (index, file) in transaction.files().enumerate() {
             let alone = transaction.with_only_file(index);
             let progress = match std::mem::take(&mut checks) {
@@ -26,6 +26,7 @@ impl Commit<'_> {
                     Advance::Matched => {
                         self.choose_files(signature, &alone);
                         has_matched = true;
+                        findings = findings.or(self.tools.machine.lookups.take_findings());
                         FINISHED
                     }
                     Advance::Waits(passed) => passed,
@@ -36,6 +37,7 @@ impl Commit<'_> {
         }
         self.tools.profiler.count_check(signature.id, start, has_matched);
         if has_matched {
+            self.tools.machine.lookups.findings = *findings.unwrap_or_default();
             self.fire_on(signature, transaction);
         }
         Some(kept)

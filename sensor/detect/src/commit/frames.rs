@@ -23,7 +23,7 @@ impl Commit<'_> {
         let (start, mut has_matched) = (self.tools.profiler.now(), false);
         transaction.any_value(field, |value| {
             self.tools.machine.forget_values();
-            let holds = signature.admits(self.subject, self.marks, self.spoken)
+            let holds = self.admits(signature)
                 && signature.checks.iter().all(|check| match check {
                     Check::Buffer { view: View { source, transforms }, ops }
                         if *source == Source::App(field) =>

@@ -5,6 +5,7 @@ use weir_wire::Time;
 
 use crate::cause::Result;
 use crate::keyword::file::FileTest;
+use crate::lists::Lists;
 use crate::syntax::unquoted;
 
 pub enum FactTest {
@@ -35,11 +36,11 @@ impl FactTest {
         }
     }
 
-    pub fn holds(&self, transaction: &Transaction, now: Time) -> bool {
+    pub fn holds(&self, transaction: &Transaction, now: Time, lists: &Lists) -> bool {
         match self {
             Self::Event(event) => transaction.has_event(*event),
             Self::Field(test) => test.holds(transaction, now),
-            Self::File(test) => test.holds(transaction),
+            Self::File(test) => test.holds(transaction, lists),
         }
     }
 }

@@ -1,13 +1,12 @@
 //! Keywords on whole files: their hashes, and `filestore`.
 
-use std::sync::Arc;
-
 use weir_app::Transaction;
 use weir_files::{Algorithm, Needs};
-use weir_rules::{HashList, Keyword, Rule, RuleSet};
+use weir_rules::{Keyword, Rule, RuleSet};
 use weir_wire::Direction;
 
 use crate::cause::{Cause, Result};
+use crate::lists::{ListId, Lists};
 use crate::syntax::{fields, one_of, unquoted};
 
 fn algorithm(keyword: &str) -> Option<Algorithm> {
@@ -45,26 +44,27 @@ pub enum FileTest {
     Exists,
     Hash {
         algorithm: Algorithm,
-        list: Arc<HashList>,
+        list: ListId,
         is_listed: bool,
     },
 }
 
 impl FileTest {
-    /// `None` unless it is `filemd5`, `filesha1` or `filesha256`.
-    pub fn parse(keyword: Keyword, rule: &Rule) -> Option<Self> {
-        let (algorithm, list) = (algorithm(keyword.name)?, rule.hash_list(keyword)?.clone());
+    /// `filemd5`, `filesha1` or `filesha256`.
+    pub fn parse(keyword: Keyword, rule: &Rule) -> Result<Self> {
+        let algorithm = algorithm(keyword.name).ok_or(Cause::expected("a hash", keyword.name))?;
+        let (list, _) = ListId::of(rule, keyword)?;
         let is_listed = !unquoted(keyword.argument).trim_start().starts_with('!');
-        Some(Self::Hash { algorithm, list, is_listed })
+        Ok(Self::Hash { algorithm, list, is_listed })
     }
 
-    pub fn holds(&self, transaction: &Transaction) -> bool {
+    pub fn holds(&self, transaction: &Transaction, lists: &Lists) -> bool {
         match self {
             Self::Possible => true,
             Self::Exists => transaction.files().next().is_some(),
             Self::Hash { algorithm, list, is_listed } => (transaction.files())
                 .filter_map(|file| file.digest(*algorithm))
-                .any(|hash| list.contains(hash) == *is_listed),
+                .any(|hash| lists.hashes(*list).map(|list| list.contains(hash)) == Some(*is_listed)),
         }
     }
 }

@@ -230,6 +230,15 @@ impl HeaderBuffer {
         })
     }
 
+    /// The addresses are known at a flush too, which has no packet.
+    pub fn address_in(self, subject: &crate::Subject) -> Option<std::net::IpAddr> {
+        match self {
+            Self::Source => Some(subject.src),
+            Self::Destination => Some(subject.dst),
+            _ => None,
+        }
+    }
+
     pub fn of<'a>(self, packet: &Packet<'a>) -> Option<&'a [u8]> {
         let addresses = packet.ip.addresses();
         match self {

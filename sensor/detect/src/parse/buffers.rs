@@ -4,12 +4,13 @@
 //! a single keyword.
 
 use weir_app::{FieldId, Shape};
-use weir_rules::{Dialect, Rule, syntax};
+use weir_rules::{Dialect, Keyword, Rule, syntax};
 
 use crate::cause::{Cause, Result};
 use crate::check::{Check, Source, View};
 use crate::keyword::header::HeaderBuffer;
 use crate::keyword::{frame, legacy};
+use crate::lists::DatasetTest;
 use crate::program::Op;
 use crate::program::base64::Base64Decode;
 use crate::program::ber::Ber;
@@ -91,6 +92,7 @@ impl<'a> Buffers<'a> {
                 let math = ByteMath::parse(argument, &mut self.names)?;
                 self.follow(Op::ByteMath(Box::new(math)));
             }
+            "dataset" | "datarep" => self.add_dataset(Keyword { name, argument })?,
             "bsize" | "bufferlen" => self.follow(Op::Size(Size::parse(argument)?)),
             "ber_data" | "ber_skip" => {
                 self.follow(Op::Ber(Ber::parse(argument, name == "ber_skip")?))
@@ -229,6 +231,19 @@ impl<'a> Buffers<'a> {
         self.push(list, op);
     }
 
+    fn add_dataset(&mut self, keyword: Keyword) -> Result<()> {
+        let list = self.list_for(None);
+        let test = DatasetTest::parse(keyword, self.rule, list.buffer)?;
+        if list.decoded && test.has_findings() {
+            return Err(Cause::Misplaced("to set it or show its context, decode with from_base64"));
+        }
+        if !list.decoded && self.buffers[list.buffer].0.source == Source::Payload {
+            return Err(Cause::Misplaced("it needs a sticky buffer before it, such as dns.query"));
+        }
+        self.push(list, Op::Dataset(Box::new(test)));
+        Ok(())
+    }
+
     fn add_is_data_at(&mut self, test: IsDataAt) {
         let list = self.list_after(test.relative);
         match self.ops(list).last_mut() {
@@ -286,6 +301,7 @@ impl<'a> Buffers<'a> {
             }
             // Nothing is cheaper to test than a size, and it does not move the cursor.
             ops.sort_by_key(|op| !matches!(op, Op::Size(size) if !size.relative));
+            ops.sort_by_key(|op| matches!(op, Op::Dataset(test) if test.has_findings()));
             Ok(Check::Buffer { view, ops: ops.into() })
         })
         .collect()

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use weir_app::{App, Event, Protocol};
-use weir_detect::{Class, Marks, MatchedOn, Subject};
+use weir_detect::{Class, Marks, Match, Subject};
 use weir_flow::{Flow, Reach, Runs, State, Tracked};
 use weir_proto::{Hit, Origin};
 use weir_wire::{Direction, Endpoints, Packet, Time, protocol};
@@ -232,8 +232,7 @@ impl Inspector {
     }
 
     fn note_alert(&self, session: &mut Session) {
-        let is_alert = |found: &weir_detect::Match| found.on != MatchedOn::Tag;
-        session.alerted |= self.logs.wants_flows && self.matches.iter().any(is_alert);
+        session.alerted |= self.logs.wants_flows && self.matches.iter().any(Match::is_alert);
     }
 
     /// Shows the rules `subject`, and then each transaction that has changed in its direction.

@@ -11,7 +11,7 @@ use weir_proto::{
 };
 use weir_wire::{Direction, Endpoints, Frame, Packet, Skew, Time, Transport, Vlans, protocol};
 
-use super::{Inspector, Provenance};
+use super::{Inspector, Provenance, datasets};
 use crate::session::{Outer, Session};
 
 /// The most bytes of a stream that one hit carries.
@@ -159,7 +159,10 @@ impl Inspector {
         if let Some(flow) = flow {
             add_labels(&mut transaction, &self.rules.detector.traffic_labels(&flow.attached.marks));
         }
+        let (context, datasets) = found.findings.map(|all| datasets::convert(*all)).unwrap_or_default();
         RuleMatch {
+            context,
+            datasets,
             gid: found.id.gid,
             sid: found.id.sid,
             rule_set: self.rules.tag,
