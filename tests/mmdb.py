@@ -22,7 +22,9 @@ def database(countries):
     nodes, data = [[None, None]], b""
     for text, code in countries.items():
         network = ipaddress.ip_network(text)
-        *path, last = map(int, f"{int(network.network_address):0128b}"[: 128 - network.max_prefixlen + network.prefixlen])
+        *path, last = map(
+            int, f"{int(network.network_address):0128b}"[: 128 - network.max_prefixlen + network.prefixlen]
+        )
         node = nodes[0]
         for bit in path:
             if node[bit] is None:

@@ -22,7 +22,17 @@ def wrong_answers(scanner, probe, shared, folder):
     for name, content in (probe.files | {"input.rules": probe.rules()}).items():
         (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     inputs = ["-r", capture_of(probe, shared, folder), "-S", folder / "input.rules"]
-    done = finish([*scanner, *inputs, "-l", folder, "-k", "none", *probe.flags])
+    done = finish(
+        [
+            *scanner,
+            *inputs,
+            "-l",
+            folder,
+            "-k",
+            "none",
+            *(flag.replace("{folder}", str(folder)) for flag in probe.flags),
+        ]
+    )
     # A rule that did not load would pass for a near miss.
     if done.returncode or any(word in done.stderr for word in ("input.rules:", "error parsing signature")):
         return [f"{folder}: {done.stderr}"]

@@ -45,8 +45,9 @@ impl Compiler {
                     (Some(settings), Some(interpret)) => interpret(settings),
                     _ => Ok(own.clone()),
                 };
-                let outcome =
-                    configs.and_then(|configs| prepare(&recipe, configs, &mut precedents, &folder, &client));
+                let outcome = configs.and_then(|configs| {
+                    prepare(&recipe, configs, &mut precedents, &folder, &client)
+                });
                 let _ = answer.send((recipe, outcome));
             }
         })?;

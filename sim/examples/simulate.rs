@@ -11,7 +11,7 @@ struct Args {
     /// How many seeds to run
     #[arg(long, default_value_t = 10_000)]
     seeds: u64,
-    /// The first of them
+    /// The first of them. Seeds from 1000000 on add datasets, reputations and changes of lists
     #[arg(long, default_value_t = 0)]
     first: u64,
     /// Tell the story of the seeds that pass too

@@ -50,14 +50,14 @@ impl Controller {
             Director::resume(&scenario.controller, placement, scenario.secret, state, now);
         let mut correlator =
             Correlator::restore(&scenario.analysis, &store.state).expect("the store is whole");
-        for version in &library.versions {
+        for version in library.sound_versions() {
             correlator.add_rules(version.rules.tag, Arc::clone(&version.set));
         }
         for tag in director.rules_in_use() {
             director.add_rules(Arc::clone(&library.version(tag).set), tag);
         }
-        director
-            .configure_rules(Arc::clone(&library.versions[0].set), library.versions[0].rules.tag);
+        let configured = &library.versions[scenario.rules];
+        director.configure_rules(Arc::clone(&configured.set), configured.rules.tag);
         Self {
             director,
             correlator,

@@ -78,6 +78,17 @@ mod tests {
     }
 
     #[test]
+    fn the_promise_holds_while_lists_change_and_rules_set_datasets() {
+        let library = Library::default();
+        let passed = |seed| simulate(seed, &library).unwrap_or_else(|failure| panic!("{failure}"));
+        let runs: Vec<_> = (scenario::FIRST_SEED_WITH_LISTS..).take(4).map(passed).collect();
+        let changed =
+            format!("rule set {:016x}", library.versions[library::WITH_LISTS[1]].rules.tag);
+        let has_changed = |run: &Run| run.story.iter().any(|line| line.contains(&changed));
+        assert!(runs.iter().any(|run| run.exact && run.buckets_moved > 0 && has_changed(run)));
+    }
+
+    #[test]
     fn a_seed_always_gives_the_same_run() {
         let run = || simulate(3, &Library::default()).unwrap();
         assert_eq!(run(), run());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use weir_detect::{Config, Detector};
 use weir_engine::{Rules, Settings};
 use weir_rules::RuleSet;
-use weir_sensor::{Compiled, Recipe};
+use weir_sensor::{Compiled, Precedents, Recipe};
 
 use crate::settings;
 
@@ -20,11 +20,29 @@ const VERSIONS: [&str; 3] = [
     r#"alert ip any any -> any any (ttl:64; sid:104;)"#,
 ];
 pub const BROKEN: usize = 2;
+/// These two follow, and differ only in their lists.
+pub const WITH_LISTS: [usize; 2] = [3, 4];
+const LIST_RULES: &str = include_str!("lists.rules");
+const LISTS: [[(&str, &str); 4]; 2] = [
+    [
+        ("names.json", r#"{"name":"alpha.test","feed":1}"#),
+        ("hosts", "10.0.0.1\n192.0.2.1"),
+        ("iprep-categories.txt", "1,bad"),
+        ("iprep.list", "192.0.2.0/24,1,60\n192.0.2.2,1,10"),
+    ],
+    [
+        ("names.json", r#"{"name":"beta.test","feed":2}"#),
+        ("hosts", "10.0.0.2\n192.0.2.2"),
+        ("iprep-categories.txt", "1,bad"),
+        ("iprep.list", "10.0.0.0/30,1,60\n2001:db8:b::/48,1,60"),
+    ],
+];
 
 pub struct Library {
     pub(crate) versions: Vec<Version>,
     pub(crate) nothing: Compiled,
     compiled: RefCell<HashMap<Recipe, Compiled>>,
+    precedents: RefCell<Precedents>,
 }
 
 pub(crate) struct Version {
@@ -35,8 +53,9 @@ pub(crate) struct Version {
 
 impl Default for Library {
     fn default() -> Self {
-        let version = |extra| {
-            let set = RuleSet::parse(&format!("{COMMON}{extra}"));
+        let version = |extra, lists: &[_]| {
+            let set =
+                RuleSet::parse_with_lists(&format!("{COMMON}{extra}"), lists).expect("sound rules");
             let detector =
                 Detector::compile(&set, None, &Config::default()).expect("the rules compile");
             assert_eq!([set.skipped(), detector.skipped()].concat(), []);
@@ -45,11 +64,18 @@ impl Default for Library {
             Version { set: Arc::new(set), rules }
         };
         let nothing = Compiled::nothing(&Config::default()).expect("no rules compile");
-        Self { versions: VERSIONS.map(version).into(), nothing, compiled: RefCell::default() }
+        let mut versions = Vec::from(VERSIONS.map(|extra| version(extra, &[])));
+        versions.extend(LISTS.map(|lists| version(LIST_RULES, &lists)));
+        Self { versions, nothing, compiled: RefCell::default(), precedents: RefCell::default() }
     }
 }
 
 impl Library {
+    /// Those that can raise hits. A correlator keeps no more.
+    pub(crate) fn sound_versions(&self) -> impl Iterator<Item = &Version> {
+        self.versions[..BROKEN].iter().chain(&self.versions[BROKEN + 1..])
+    }
+
     pub(crate) fn version(&self, tag: u64) -> &Version {
         self.versions
             .iter()
@@ -61,12 +87,17 @@ impl Library {
         if recipe.rule_set == self.versions[BROKEN].rules.tag {
             return Err("out of memory".to_owned());
         }
-        let compile = || recipe.compile(&self.version(recipe.rule_set).set, &Config::default());
         let mut rules_alone = recipe.clone();
         let values = rules_alone.settings.take().expect("every sensor can follow settings");
         let mut compiled = self.compiled.borrow_mut();
-        let compiled =
-            compiled.entry(rules_alone).or_insert_with(|| compile().expect("the shard compiles"));
+        let compiled = compiled.entry(rules_alone).or_insert_with_key(|recipe| {
+            let (set, mut precedents) =
+                (&self.version(recipe.rule_set).set, self.precedents.borrow_mut());
+            let compile = || recipe.compile(set, &Config::default()).expect("the shard compiles");
+            let compiled = precedents.reuse(recipe, set).unwrap_or_else(compile);
+            precedents.note(recipe, &compiled);
+            compiled
+        });
         Ok(compiled.clone().with_settings(settings::engines(engines, &values)))
     }
 }

@@ -8,7 +8,11 @@ use weir_controller::Policy;
 use weir_eve::Selection;
 use weir_wire::Placement;
 
+use crate::library::WITH_LISTS;
 use crate::settings;
+
+/// From here on, seeds run rules with lists. Those below draw as if there were none.
+pub const FIRST_SEED_WITH_LISTS: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
@@ -51,6 +55,8 @@ pub struct Scenario {
     pub secret: [u8; 16],
     /// Link frames that may be under way.
     pub window: u64,
+    /// The version in the controller's config.
+    pub rules: usize,
     pub engines: weir_engine::Settings,
     pub analysis: Analysis,
     pub sensor: weir_sensor::Config,
@@ -89,6 +95,7 @@ impl Scenario {
             placement: if rng.random_bool(0.3) { Placement::Flow } else { Placement::Pair },
             secret: rng.random(),
             window: rng.random_range(8..64),
+            rules: 0,
             engines,
             analysis,
             sensor: weir_sensor::Config::default(),
@@ -100,6 +107,17 @@ impl Scenario {
                 ..Default::default()
             },
             actions,
+        }
+    }
+
+    /// Starts with lists, and changes them there and back.
+    pub fn add_lists(&mut self, rng: &mut StdRng) {
+        self.rules = WITH_LISTS[0];
+        if self.balancers == 1 {
+            let pushes = [(0..60, WITH_LISTS[1]), (60..100, WITH_LISTS[0])];
+            let push = |(when, version)| (rng.random_range(when), Action::PushRules(version));
+            self.actions.extend(pushes.map(push));
+            self.actions.sort_by_key(|(percent, _)| std::cmp::Reverse(*percent));
         }
     }
 }

@@ -135,7 +135,10 @@ fn one_engine(world: &World<'_>) -> (Vec<Event>, Vec<u8>) {
     let inputs = world.balancers.iter().flat_map(|balancer| inputs(&balancer.tap, world));
     let mut inputs: Vec<_> = inputs.collect();
     inputs.sort_by_key(|&(time, slot, _)| (time, slot));
-    let mut engine = Engine::new(&world.scenario.engines, world.library.versions[0].rules.clone());
+    let mut engine = Engine::new(
+        &world.scenario.engines,
+        world.library.versions[world.scenario.rules].rules.clone(),
+    );
     let (mut hits, mut end, mut running) = (Vec::new(), Time::ZERO, None);
     for (time, balancer, input) in inputs {
         end = time;
@@ -184,7 +187,7 @@ fn inputs<'a>(tap: &'a Tap, world: &World<'_>) -> Vec<(Time, u16, Input<'a>)> {
 
 fn correlate(hits: Vec<Hit>, world: &World<'_>) -> Vec<Event> {
     let (mut correlator, mut events) = (Correlator::new(&world.scenario.analysis), Vec::new());
-    for version in &world.library.versions {
+    for version in world.library.sound_versions() {
         correlator.add_rules(version.rules.tag, Arc::clone(&version.set));
     }
     correlator.expect(&Source { name: String::new(), incarnation: 1 });

@@ -27,6 +27,7 @@ class Probe:
     also: Sequence[str] = ()
     # What lies beside the rules: text or bytes, by name.
     files: dict = field(default_factory=dict)
+    # `{folder}` stands for where those files are.
     flags: Sequence[str] = ()
     # Why Suricata 8 answers otherwise, if it does.
     differs: str = ""

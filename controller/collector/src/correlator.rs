@@ -190,7 +190,9 @@ impl Correlator {
                 let id = RuleId { gid: found.gid, sid: found.sid };
                 let (rule, silenced) = self.look_up(found.rule_set, id, &ends);
                 let mut steps = found.datasets.iter();
-                if !rule.needs_order(silenced) && !steps.any(|step| !silenced || datasets::changes(step)) {
+                if !rule.needs_order(silenced)
+                    && !steps.any(|step| !silenced || datasets::changes(step))
+                {
                     if !silenced {
                         self.alert(hit, rule.signature.clone(), host.clone(), events);
                     }
@@ -298,7 +300,9 @@ impl Correlator {
 
     fn tables(&mut self) -> impl Iterator<Item = &mut dyn Saved> {
         let own = [self.thresholds.table(), self.bits.table(), &mut self.alerted_flows];
-        own.into_iter().chain(self.scans.tables()).chain([self.floods.table(), self.datasets.table()])
+        own.into_iter()
+            .chain(self.scans.tables())
+            .chain([self.floods.table(), self.datasets.table()])
     }
 }
 

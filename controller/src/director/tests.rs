@@ -286,3 +286,26 @@ fn a_balancer_that_keeps_restarting_leaves_its_counts_but_not_its_records() {
     assert_eq!((packets.received, packets.inspected, cluster.plans.len()), (2000, 2000, 1));
     assert_eq!(cluster.director.ledger().balancers.len(), DEPARTED + 1);
 }
+
+fn rules_with_list(address: &str) -> Arc<RuleSet> {
+    let rule = |sid| {
+        format!(
+            "alert ip any any -> any any (ip.src; dataset:isset,d,type ip,load d; sid:{sid};)\n"
+        )
+    };
+    let text: String = (1..=12).map(rule).collect();
+    Arc::new(RuleSet::parse_with_lists(&text, &[("d", address)]).unwrap())
+}
+
+#[test]
+fn lists_are_never_proposed_to_a_sensor_that_cannot_read_them() {
+    let mut cluster = Cluster::start("flow-split", 2);
+    cluster.director.push_rules(rules_with_list("10.0.0.1"), 2);
+    for _ in 0..4 {
+        cluster.run(1);
+        assert_eq!(cluster.director.orders().proposed, None);
+    }
+    let ledger = cluster.director.ledger();
+    assert_eq!(ledger.rule_set, 1);
+    assert!(ledger.rejection.unwrap().cause.contains("0.1.0 cannot read the lists"));
+}

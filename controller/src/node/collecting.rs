@@ -329,7 +329,8 @@ impl Desk {
     fn close(mut self, finished: bool) -> Result<(), Error> {
         let collector = self.collector.as_mut().filter(|_| finished);
         let closed = collector.map(Collector::finish).transpose().and_then(|_| self.commit());
-        let closed = closed.and_then(|()| self.collector.iter().try_for_each(Collector::save_datasets));
+        let closed =
+            closed.and_then(|()| self.collector.iter().try_for_each(Collector::save_datasets));
         self.free_store();
         closed.or_else(|error| if matches!(error, Error::Fenced) { Ok(()) } else { Err(error) })
     }

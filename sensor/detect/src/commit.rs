@@ -79,7 +79,8 @@ impl<'a> Commit<'a> {
         };
         if !commit.marks.is_passed() {
             if let Some(packet) = subject.packet {
-                let tagged = |id| commit.matches.push(Match { id, on: MatchedOn::Tag, findings: None });
+                let tagged =
+                    |id| commit.matches.push(Match { id, on: MatchedOn::Tag, findings: None });
                 commit.marks.tag_packet(packet.ip.bytes().len(), subject.time, tagged);
             }
             commit.verify_packet_rules();
@@ -102,7 +103,9 @@ impl<'a> Commit<'a> {
         if self.pass == Pass::Flow {
             self.marks.pass();
         }
-        for findings in self.matches[self.earlier_matches..].iter().flat_map(|found| &found.findings) {
+        for findings in
+            self.matches[self.earlier_matches..].iter().flat_map(|found| &found.findings)
+        {
             self.tools.machine.lookups.note_sent(findings, self.subject.time);
         }
         self.tools.profiler.count_time(self.began);

@@ -20,7 +20,8 @@ pub struct ListId(RuleId, u32);
 impl ListId {
     /// Also gives the list, of which only what the rules decide may be compiled in.
     pub fn of<'a>(rule: &'a Rule, keyword: Keyword) -> Result<(Self, &'a List)> {
-        let (index, list) = rule.list(keyword).ok_or(Cause::expected("a list", keyword.argument))?;
+        let (index, list) =
+            rule.list(keyword).ok_or(Cause::expected("a list", keyword.argument))?;
         Ok((Self(rule.id, index as u32), list))
     }
 }

@@ -69,7 +69,8 @@ impl<'a> Parser<'a> {
             kind,
             pass,
             judges_flow: kind == Kind::Recognition || checks.is_empty() && !draft.tests_packets(),
-            reports: !silent && (writes_xbits || lists::writes_dataset(rule) || !rule.noalert && !pass),
+            reports: !silent
+                && (writes_xbits || lists::writes_dataset(rule) || !rule.noalert && !pass),
             needs_flow: draft.needs_flow(),
             established: draft.flow.established,
             scope: self
@@ -103,7 +104,9 @@ impl Draft<'_> {
                 file::check_database()?;
                 self.buffers.add(name, argument)?;
             }
-            "iprep" | "geoip" => self.extras.address_tests.push(AddressTest::parse(keyword, self.rule)?),
+            "iprep" | "geoip" => {
+                self.extras.address_tests.push(AddressTest::parse(keyword, self.rule)?)
+            }
             "flow" => self.flow.add(argument)?,
             "dsize" => {
                 self.extras.payload_size.push(argument.parse()?);

@@ -11,8 +11,8 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
 use crate::lists::encoding::{self as lists, PLAIN, WITH_LISTS};
 use crate::{
-    Action, AddressSet, Class, DecodeError, Dialect, Endpoint, PortSet, Rule, RuleId,
-    RuleSet, Skipped, State, Target, Warning,
+    Action, AddressSet, Class, DecodeError, Dialect, Endpoint, PortSet, Rule, RuleId, RuleSet,
+    Skipped, State, Target, Warning,
 };
 
 const MAGIC: &[u8] = b"weir-rules";
@@ -74,7 +74,8 @@ impl RuleSet {
     pub fn hash_without_lists(&self) -> Option<RuleSetHash> {
         self.lists().next()?;
         let nowhere = Arc::<str>::from("");
-        let bare = |rule: &Rule| Rule { file: nowhere.clone(), line: 0, lists: None, ..rule.clone() };
+        let bare =
+            |rule: &Rule| Rule { file: nowhere.clone(), line: 0, lists: None, ..rule.clone() };
         let (rules, home_net) = (self.rules.iter().map(bare).collect(), self.home_net.clone());
         let bare = Self { rules, home_net, ..Self::default() };
         let mut bytes = bare.hash().0.to_le_bytes().to_vec();

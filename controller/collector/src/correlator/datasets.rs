@@ -67,7 +67,10 @@ impl Datasets {
         let is_kept = |value: &&[u8]| {
             self.0.get(&(dataset.name.clone(), Dataset::shortened(value).into())) != Some(&false)
         };
-        let own = self.0.starting_at(key(&dataset.name, &[])).take_while(|(key, _)| key.0 == dataset.name);
+        let own = self
+            .0
+            .starting_at(key(&dataset.name, &[]))
+            .take_while(|(key, _)| key.0 == dataset.name);
         let added = own.filter(|(_, is_member)| **is_member).map(|(key, _)| &*key.1);
         let is_new =
             |value: &&[u8]| value.len() <= Dataset::LONGEST_KEPT && !dataset.contains(value);

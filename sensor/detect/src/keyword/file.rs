@@ -62,9 +62,11 @@ impl FileTest {
         match self {
             Self::Possible => true,
             Self::Exists => transaction.files().next().is_some(),
-            Self::Hash { algorithm, list, is_listed } => (transaction.files())
-                .filter_map(|file| file.digest(*algorithm))
-                .any(|hash| lists.hashes(*list).map(|list| list.contains(hash)) == Some(*is_listed)),
+            Self::Hash { algorithm, list, is_listed } => {
+                (transaction.files()).filter_map(|file| file.digest(*algorithm)).any(|hash| {
+                    lists.hashes(*list).map(|list| list.contains(hash)) == Some(*is_listed)
+                })
+            }
         }
     }
 }

@@ -33,7 +33,10 @@ enum Wanted {
     Listed(bool),
     Score(Comparison),
     /// An address of no known country matches neither way.
-    Country { codes: Vec<u16>, negated: bool },
+    Country {
+        codes: Vec<u16>,
+        negated: bool,
+    },
 }
 
 pub struct AddressTest {

@@ -45,7 +45,13 @@ impl DatasetTest {
     }
 
     /// True also if the answer is left to the collector. `run` tells this value of the buffer from others.
-    pub(super) fn holds(&self, bytes: &[u8], run: u32, lists: &Lists, found: &mut Findings) -> bool {
+    pub(super) fn holds(
+        &self,
+        bytes: &[u8],
+        run: u32,
+        lists: &Lists,
+        found: &mut Findings,
+    ) -> bool {
         let Some(dataset) = lists.dataset(self.list).filter(|_| !bytes.is_empty()) else {
             return false;
         };

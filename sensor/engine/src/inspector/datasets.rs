@@ -12,7 +12,9 @@ pub(super) fn convert(Findings { context, steps }: Findings) -> (String, Vec<Dat
     if !context.is_empty() {
         Json::write(&mut text, |json| {
             for (key, object) in &context {
-                if !json.wrote(|json| _ = json.object(key, |json| _ = json.members_of(object, &|_| false))) {
+                if !json.wrote(|json| {
+                    _ = json.object(key, |json| _ = json.members_of(object, &|_| false))
+                }) {
                     json.empty_object(key);
                 }
             }

@@ -159,7 +159,8 @@ impl Inspector {
         if let Some(flow) = flow {
             add_labels(&mut transaction, &self.rules.detector.traffic_labels(&flow.attached.marks));
         }
-        let (context, datasets) = found.findings.map(|all| datasets::convert(*all)).unwrap_or_default();
+        let (context, datasets) =
+            found.findings.map(|all| datasets::convert(*all)).unwrap_or_default();
         RuleMatch {
             context,
             datasets,

@@ -57,7 +57,8 @@ impl<'a> DatasetKeyword<'a> {
             return Err(Cause::argument(keyword, "a name without spaces", name));
         }
         let (context_key, matches_subdomains, declaration) = Default::default();
-        let mut parsed = Self { op, name, comparison, context_key, matches_subdomains, declaration };
+        let mut parsed =
+            Self { op, name, comparison, context_key, matches_subdomains, declaration };
         for (option, value) in fields(parts.next().unwrap_or_default()) {
             parsed.take(keyword, option, value.trim_matches('"'))?;
         }
@@ -98,7 +99,8 @@ impl<'a> DatasetKeyword<'a> {
             "array_key" => declared.array_key = text,
             "context_key" => self.context_key = Some(value),
             "match" => {
-                self.matches_subdomains = choose(keyword, value, "subdomain", &[("subdomain", true)])?
+                self.matches_subdomains =
+                    choose(keyword, value, "subdomain", &[("subdomain", true)])?
             }
             "memcap" | "hashsize" => {}
             _ => {
@@ -135,7 +137,8 @@ impl<'a> IprepKeyword<'a> {
                 Ok(Self { side, category, test: test.concat() })
             }
             _ => {
-                let expected = "a side, a category, and isset, isnotset or an operator and a number";
+                let expected =
+                    "a side, a category, and isset, isnotset or an operator and a number";
                 Err(Cause::argument("iprep", expected, argument))
             }
         }

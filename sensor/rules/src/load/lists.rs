@@ -125,7 +125,10 @@ impl Reader {
 
     fn admit(&mut self, list: List) -> Result<List> {
         if self.bytes + list.memory() > limits::ALL_LISTS_BYTES {
-            return Err(format!("the lists take over {} MiB in all", limits::ALL_LISTS_BYTES >> 20));
+            return Err(format!(
+                "the lists take over {} MiB in all",
+                limits::ALL_LISTS_BYTES >> 20
+            ));
         }
         self.bytes += list.memory();
         Ok(list)
@@ -186,7 +189,12 @@ fn is_padding(character: char) -> bool {
     character.is_whitespace() || matches!(character, '\u{feff}' | '\0' | '\x1a')
 }
 
-fn read_hashes(mut list: HashList, rule_file: &str, name: &str, reader: &mut Reader) -> Result<List> {
+fn read_hashes(
+    mut list: HashList,
+    rule_file: &str,
+    name: &str,
+    reader: &mut Reader,
+) -> Result<List> {
     if name.is_empty() {
         return Err("expected the name of a file of hashes".into());
     }

@@ -1,5 +1,7 @@
 //! Hash lists: how they are read, and that they travel with their rules.
 
+mod indicators;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;

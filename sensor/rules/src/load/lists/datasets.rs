@@ -71,7 +71,12 @@ impl Datasets {
         Ok(())
     }
 
-    fn checked(&mut self, rule: &Rule, keyword: &DatasetKeyword, reader: &mut Reader) -> Result<List> {
+    fn checked(
+        &mut self,
+        rule: &Rule,
+        keyword: &DatasetKeyword,
+        reader: &mut Reader,
+    ) -> Result<List> {
         self.join(rule, keyword, reader)?;
         let wanted = self.by_name.get_mut(keyword.name).expect("it was just joined");
         let declared = &wanted.declaration;

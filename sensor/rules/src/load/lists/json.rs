@@ -52,9 +52,9 @@ pub fn read(
         let place = format!(" at line {} column {}", error.line(), error.column());
         let cause = error.to_string().replace(&place, "");
         // That message would quote the file.
-        let cause = cause.rsplit_once(", expected ").map_or(cause.clone(), |(_, expected)| {
-            format!("expected {expected}")
-        });
+        let cause = cause
+            .rsplit_once(", expected ")
+            .map_or(cause.clone(), |(_, expected)| format!("expected {expected}"));
         format!("{}:{}: {cause} (column {})", file.name, error.line(), error.column())
     })?;
     Ok(faults)

@@ -73,7 +73,9 @@ fn read_scores(file: &File, entries: &mut Entries, reader: &mut Reader) -> Resul
                 count += 1;
             }
             (Err(_), ..) => faults.note(line, "expected an address or a network"),
-            (_, None, _) => faults.note(line, "expected a known category's number after the address"),
+            (_, None, _) => {
+                faults.note(line, "expected a known category's number after the address")
+            }
             _ => faults.note(line, format_args!("expected a score from 0 to {HIGHEST_SCORE}")),
         }
         if count > limits::LIST_ENTRIES {
