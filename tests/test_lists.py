@@ -2,11 +2,13 @@
 
 import json
 import signal
+import tempfile
 from collections import Counter
 
 import pytest
 import synthetic
 from conftest import Run, finish, need
+from nodes import Cluster
 from probes.lists import query, strings
 
 RULES = """
@@ -38,6 +40,15 @@ def packets_of(run):
 def write_lists(folder, listed):
     files = {"test.rules": RULES, "bad.lst": listed, "iprep-categories.txt": "1,CnC,", "iprep.list": f"{listed},1,99"}
     return write_files(folder, files)
+
+
+@pytest.fixture
+def cluster(weir, tmp_path):
+    need("etcd")
+    with tempfile.TemporaryDirectory(prefix="weir-", dir="/tmp") as sockets:  # their paths must be short
+        cluster = Cluster(weir, tmp_path, sockets)
+        yield cluster
+        cluster.close()
 
 
 @pytest.fixture
@@ -99,7 +110,6 @@ def test_a_sensor_cannot_wait_for_the_collectors_answer(weir, tmp_path):
 
 @pytest.mark.parametrize("policy", ["flow-split", "rule-split"])
 def test_lists_change_at_one_packet_in_a_cluster_that_is_resized(cluster, pings, tmp_path, policy):
-    need("etcd")
     write_lists(tmp_path, "10.9.0.1")
     cluster.config["controller"] = {"policy": policy}
     cluster.start_all()

@@ -94,7 +94,7 @@ PROBES = [
             "dns.query; dataset:isnotset,seen;",
             "dns.query; dataset:unset,names;",
             "dns.query; dataset:set,listed,type string,load names;",
-            "dns.query; dataset:set,hashes,type md5;",
+            "dns.query; dotprefix; dataset:set,hashes,type md5;",
         ],
         files=FILES,
     ),
@@ -110,7 +110,7 @@ PROBES = [
         miss=[
             f"http.host; dataset:isset,others,{JSON},value_key other;",
             "http.host; bsize:12; ip.dst; dataset:isset,v4;",
-            "http.host; bsize:12; iprep:dst,CnC,isset;",
+            "http.host; bsize:12; iprep:dst,CnC,>,0;",
         ],
         files=FILES,
     ),
@@ -119,11 +119,11 @@ PROBES = [
         "ip",
         hit=[
             f"iprep:{test};"
-            for test in ("src,CnC,=,20", "any,CnC,>=,20", "dst,Spam,<,1", "dst,Spam,isset", "both,Tor,isnotset")
+            for test in ("src,CnC,=,20", "any,CnC,>=,20", "dst,Spam,<,1", "dst,Spam,isset", "both,Spam,isnotset")
         ],
         miss=[
             f"iprep:{test};"
-            for test in ("src,CnC,=,10", "both,CnC,>,1", "src,Spam,<,1", "dst,Spam,isnotset", "any,Tor,isset")
+            for test in ("src,CnC,=,10", "both,CnC,>,1", "src,Spam,<,1", "both,CnC,isnotset", "src,Tor,isset")
         ],
         files=FILES,
     ),
@@ -135,8 +135,15 @@ PROBES = [
             "ip.src; dataset:isset,mixed,type ip,load mixed;",
             "ip.src; dataset:isnotset,v4,type ipv4,load v4;",
         ],
-        miss=["iprep:dst,Tor,isset;", "ip.dst; dataset:isset,mixed;", "ip.src; dataset:set,new,type ipv4;"],
+        miss=["iprep:dst,Tor,isset;", "ip.dst; dataset:isset,mixed;"],
         files=FILES,
+    ),
+    Probe(
+        [*LOOKUP, *IPV6],
+        "ip",
+        miss=["iprep:dst,CnC,<,5;", "l3_proto:ipv6; ip.src; dataset:set,new,type ipv4;"],
+        files=FILES,
+        differs="it scores a listed host 0 in all other categories, and sets an IPv6 address as ipv4",
     ),
     geoip(
         LOOKUP,

@@ -30,7 +30,9 @@ impl Side {
 }
 
 enum Wanted {
-    Listed(bool),
+    Listed,
+    /// Or with a score of 0, as in Suricata.
+    Unlisted,
     Score(Comparison),
     /// An address of no known country matches neither way.
     Country {
@@ -60,7 +62,8 @@ impl AddressTest {
     pub fn holds(&self, subject: &Subject, lists: &Lists) -> bool {
         let Some(networks) = lists.networks(self.list) else { return false };
         let holds = |address| match (&self.wanted, networks.get(address)) {
-            (Wanted::Listed(wanted), number) => number.is_some() == *wanted,
+            (Wanted::Listed, Some(_)) => true,
+(Wanted::Unlisted, score) => score.is_none_or(|score| score == 0),
             (Wanted::Score(wanted), Some(score)) => wanted.holds(score),
             (Wanted::Country { codes, negated }, Some(code)) => codes.contains(&code) != *negated,
             (_, None) => false,
@@ -77,8 +80,8 @@ impl AddressTest {
 fn iprep(argument: &str) -> Result<(Side, Wanted)> {
     let IprepKeyword { side, test, .. } = IprepKeyword::parse(argument)?;
     let wanted = match &*test.to_ascii_lowercase() {
-        "isset" => Wanted::Listed(true),
-        "isnotset" => Wanted::Listed(false),
+        "isset" => Wanted::Listed,
+        "isnotset" => Wanted::Unlisted,
         _ => Wanted::Score(test.parse()?),
     };
     Ok((Side::parse(side)?, wanted))

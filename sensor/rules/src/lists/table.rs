@@ -102,7 +102,7 @@ fn bucket_of(key: &[u8], buckets: usize) -> usize {
 /// A length is one byte, or else 255 and four more.
 fn append(bytes: &[u8], entries: &mut Vec<u8>) {
     match u8::try_from(bytes.len()) {
-        Ok(length @ ..u8::MAX) => entries.push(length),
+        Ok(length) if length < u8::MAX => entries.push(length),
         _ => {
             entries.push(u8::MAX);
             entries.extend((bytes.len() as u32).to_le_bytes());
