@@ -2,12 +2,13 @@
 
 import json
 import signal
+import subprocess
 import tempfile
 from collections import Counter
 
 import pytest
 import synthetic
-from conftest import Run, finish, need
+from conftest import Run, finish, need, wait_for
 from nodes import Cluster
 from probes.lists import query, strings
 
@@ -112,15 +113,22 @@ def test_a_sensor_cannot_wait_for_the_collectors_answer(weir, tmp_path):
 def test_lists_change_at_one_packet_in_a_cluster_that_is_resized(cluster, pings, tmp_path, policy):
     write_lists(tmp_path, "10.9.0.1")
     cluster.config["controller"] = {"policy": policy}
-    cluster.start_all()
+    (tmp_path / "iprep.list").rename(feed := tmp_path / "feed.csv")
+    # The push must keep this.
+    named = ["--set", f"rules.lists.iprep_files={feed}"]
+    cluster.start_etcd()
+    cluster.start("controller", "controller", *named, "--set", "controller.start_with=2")
+    cluster.start("sensor", "sensor-1"), cluster.start("sensor", "sensor-2")
     cluster.start("balancer", "balancer", "-r", pings, "--pps", 200)
     cluster.until(lambda status: status["alerts"] > 10, "alerts by the old lists")
-    pushed = cluster.ask("rules", "push", write_lists(tmp_path, "10.9.0.2"))
+    write_lists(tmp_path, "10.9.0.2")
+    (tmp_path / "iprep.list").rename(feed)
+    pushed = cluster.ask("rules", "push", "--strict")
     assert pushed.returncode == 0, pushed.stderr
     assert all("no rule is compiled" in cluster.log(name) for name in ("sensor-1", "sensor-2"))
     cluster.start("sensor", "sensor-3")
     cluster.kill("controller")
-    cluster.start("controller", "controller")
+    cluster.start("controller", "controller", *named)
     status = cluster.until(lambda status: status["finished"] and len(status["sensors"]) == 3, "the end")
     assert not any(status["degraded"].values())
 
@@ -136,6 +144,23 @@ def test_lists_change_at_one_packet_in_a_cluster_that_is_resized(cluster, pings,
     cluster.signal("controller", signal.SIGTERM)
     assert cluster.processes["controller"].wait(60) == 0
     assert len((tmp_path / "logs" / "datasets" / "sources.lst").read_text().split()) == SOURCES
+
+
+def test_a_scan_takes_new_lists_without_compiling(weir, pings, tmp_path):
+    rules, log, pipe = write_lists(tmp_path, "10.9.0.9"), tmp_path / "log", subprocess.PIPE
+    rules.write_text(RULES + "alert ip any any -> any any (unknown; sid:9;)")
+    with log.open("w") as errors:
+        scan = subprocess.Popen([weir, "scan", "-r", "-", "-S", rules, "-l", tmp_path], stdin=pipe, stderr=errors)
+    with scan:
+        capture = pings.read_bytes()
+        scan.stdin.write(capture[: len(capture) // 3]), scan.stdin.flush()
+        wait_for(lambda: "engine started" in log.read_text(), "the scan")
+        (tmp_path / "bad.lst").write_text("10.9.0.1")
+        scan.send_signal(signal.SIGUSR2)
+        wait_for(lambda: "no rule is compiled" in log.read_text(), "the reload")
+        scan.stdin.write(capture[len(capture) // 3 :])
+    sids = Run(scan.returncode, "", "", tmp_path).sids
+    assert 0 < sids[1] < PACKETS // 2 and sids[3] == SOURCES
 
 
 def test_a_resized_lab_gives_one_sensors_alerts(inspect, pings, tmp_path):

@@ -121,7 +121,7 @@ impl Loader {
         tuning.file_vars.iter().for_each(|(name, it)| loader.parser.variables.define(name, it));
         let mut earlier = std::mem::take(&mut tuning.bundled);
         let (mut cut_off, mut empty) = (Vec::new(), Vec::new());
-        loader.lists = Lists::new(&config.lists);
+        loader.lists = Lists::new(&tuning.lists);
         for path in &config.files {
             files::visit(path, &mut |file| {
                 loader.rules(&file)?;

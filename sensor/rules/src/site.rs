@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::load::files::File;
 use crate::statements::Statements;
 use crate::variables::Variables;
-use crate::{Config, LoadError, suricata};
+use crate::{Config, LoadError, lists, suricata};
 
 /// It holds the files' text, so that other rules can be loaded under it on another host.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,8 @@ pub struct SiteTuning {
     pub files: BTreeMap<String, TuningFile>,
     /// Those that were found among the rules, such as a folder's threshold.config.
     pub bundled: Vec<TuningFile>,
+    /// Only where the lists are. They are read anew.
+    pub lists: lists::Config,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -44,6 +46,7 @@ impl SiteTuning {
                 self.files.insert(key.into(), TuningFile::of(File::read(path)?));
             }
         }
+        self.lists = self.lists.overridden_by(&config.lists);
         Ok(self)
     }
 

@@ -24,9 +24,14 @@ pub type Reload = Result<(Loaded, String)>;
 
 impl Loaded {
     pub fn new(config: &Config) -> Result<Self> {
-        let set =
+        let mut set =
             if config.only_logs() { RuleSet::default() } else { RuleSet::load(&config.rules)? };
-        let loaded = Self::compile(set, &config.detection(), 1)?;
+        // As a reload does, which can then tell that only lists have changed.
+        if set.lists().next().is_some() {
+            set.skip_unless(weir_detect::check);
+        }
+        let detector = Detector::compile(&set, None, &config.detection())?;
+        let loaded = Self::of(set, detector, 1);
         complain(loaded.skipped());
         complain(loaded.set.warnings().iter());
         if loaded.counts().loaded == 0 && !config.only_logs() {
@@ -36,9 +41,9 @@ impl Loaded {
     }
 
     /// The tag only tells one scan's rule sets apart.
-    fn compile(set: RuleSet, config: &weir_detect::Config, tag: u64) -> Result<Self> {
-        let detector = Arc::new(Detector::compile(&set, None, config)?);
-        Ok(Self { set: Arc::new(set), compiled: Rules { detector, tag, primary: true } })
+    fn of(set: RuleSet, detector: Detector, tag: u64) -> Self {
+        let compiled = Rules { detector: Arc::new(detector), tag, primary: true };
+        Self { set: Arc::new(set), compiled }
     }
 
     /// Reads and compiles the files at each signal, while the scan goes on.
@@ -49,13 +54,20 @@ impl Loaded {
         detect: weir_detect::Config,
     ) -> Result<Receiver<Reload>> {
         let (mut last, mut tag) = (Arc::clone(&self.set), self.compiled.tag);
+        let mut running = Arc::clone(&self.compiled.detector);
         signal.answer(move || {
             let config = inspection.settings()?.config;
             let new = load::evaluable(&config.rules, SiteTuning::default())?;
             let mut old = RuleSet::clone(&last);
             old.skip_unless(weir_detect::check);
             let difference = new.replacing(&old).map_err(|accident| anyhow!(accident))?;
-            let loaded = Self::compile(new.rules, &detect, tag + 1)?;
+            let relisted = running.with_lists_of(&new.rules).inspect(|_| {
+                tracing::info!("only the lists have changed, so no rule is compiled");
+            });
+            let detector =
+                relisted.map_or_else(|| Detector::compile(&new.rules, None, &detect), Ok)?;
+            let loaded = Self::of(new.rules, detector, tag + 1);
+            running = Arc::clone(&loaded.compiled.detector);
             (last, tag) = (Arc::clone(&loaded.set), tag + 1);
             Ok((loaded, difference))
         })

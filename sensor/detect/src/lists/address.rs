@@ -63,7 +63,7 @@ impl AddressTest {
         let Some(networks) = lists.networks(self.list) else { return false };
         let holds = |address| match (&self.wanted, networks.get(address)) {
             (Wanted::Listed, Some(_)) => true,
-(Wanted::Unlisted, score) => score.is_none_or(|score| score == 0),
+            (Wanted::Unlisted, score) => score.is_none_or(|score| score == 0),
             (Wanted::Score(wanted), Some(score)) => wanted.holds(score),
             (Wanted::Country { codes, negated }, Some(code)) => codes.contains(&code) != *negated,
             (_, None) => false,

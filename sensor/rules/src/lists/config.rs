@@ -22,6 +22,25 @@ pub struct Config {
     pub allow_absolute_filenames: bool,
 }
 
+impl Config {
+    /// With what `named` names in place of its own. Each host decides which of its files rules may read.
+    pub(crate) fn overridden_by(mut self, named: &Self) -> Self {
+        let named = named.clone();
+        self.datasets.extend(named.datasets);
+        Self {
+            datasets: self.datasets,
+            iprep_categories: named.iprep_categories.or(self.iprep_categories),
+            iprep_files: if named.iprep_files.is_empty() {
+                self.iprep_files
+            } else {
+                named.iprep_files
+            },
+            geoip_database: named.geoip_database.or(self.geoip_database),
+            allow_absolute_filenames: named.allow_absolute_filenames,
+        }
+    }
+}
+
 /// What the config, or the options of `dataset` and `datarep`, say about a dataset.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
