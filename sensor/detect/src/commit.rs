@@ -142,6 +142,7 @@ impl<'a> Commit<'a> {
 
     fn admits(&self, signature: &Signature) -> bool {
         signature.admits(self.subject, self.marks, self.spoken, &self.detector.lists)
+            && signature.admits_segment(self.subject, self.findings)
     }
 
     fn match_packet(&mut self, signature: &Signature) -> Option<MatchedOn> {
@@ -150,11 +151,7 @@ impl<'a> Commit<'a> {
             Kind::Recognition => subject.protocol_detected,
             kind => kind.reads_stream() || subject.packet.is_some(),
         };
-        if !(is_due
-            && self.admits(signature)
-            && signature.admits_segment(subject, self.findings)
-            && signature.scope.holds(subject))
-        {
+        if !(is_due && self.admits(signature) && signature.scope.holds(subject)) {
             return None;
         }
         self.tools.machine.forget_values();
@@ -296,10 +293,7 @@ impl<'a> Commit<'a> {
                 return Advance::Waits(index);
             }
             let is_last = usize::from(index) + 1 == signature.checks.len();
-            if is_last && !self.admits(signature)
-                || is_last && !signature.admits_segment(self.subject, self.findings)
-                || !self.holds(check, transaction)
-            {
+            if is_last && !self.admits(signature) || !self.holds(check, transaction) {
                 return if check.changes() { Advance::Waits(index) } else { Advance::Never };
             }
         }
