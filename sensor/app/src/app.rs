@@ -99,6 +99,10 @@ impl App {
     /// Takes the next in-order bytes of a stream, or one datagram.
     pub fn feed(&mut self, direction: Direction, bytes: &[u8], context: &mut Context) -> Outcome {
         let mut outcome = Outcome::default();
+        for retired in self.transient.iter_mut().flat_map(|transient| &mut transient.retired) {
+            let call = &mut Call { context, direction, outcome: &mut outcome, verdict: None };
+            retired.parser.overhear(bytes, call);
+        }
         self.accept(direction, bytes, context, &mut outcome);
         self.take_stock();
         outcome
@@ -253,7 +257,7 @@ impl App {
             transient.retired.retain_mut(|running| {
                 let own = running.parser.ledger_mut().due();
                 due = due.with(own);
-                own != Due::NOTHING
+                own != Due::NOTHING || !stopped && running.parser.is_listening()
             });
             transient.retired.is_empty()
                 && (stopped || transient.unrecognised.iter().all(Vec::is_empty))

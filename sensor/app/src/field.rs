@@ -311,3 +311,10 @@ impl<T: Downcast + ?Sized> FieldTable for &'static [Field<T>] {
         fields.iter().map(|field| field as &dyn AnyField).collect()
     }
 }
+
+/// For a protocol that shows the rules two types of content.
+impl<A: FieldTable, B: FieldTable> FieldTable for (A, B) {
+    fn all(&self) -> Vec<&'static dyn AnyField> {
+        [self.0.all(), self.1.all()].concat()
+    }
+}

@@ -1,6 +1,7 @@
 //! The open transactions of a flow, and which of them have changed since their last visit.
 
 mod entry;
+mod framed;
 
 use std::collections::VecDeque;
 
@@ -10,6 +11,7 @@ use weir_wire::Direction;
 
 pub(crate) use self::entry::Entry;
 pub use self::entry::Stage;
+pub(crate) use self::framed::{FramedLedger, Messages};
 use crate::transaction::Content;
 use crate::{Context, Limit, Protocol, Scratch, Transaction};
 

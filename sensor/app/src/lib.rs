@@ -10,6 +10,7 @@
 
 mod app;
 pub mod argument;
+mod ber;
 mod config;
 mod context;
 mod cut;
@@ -18,6 +19,7 @@ mod event;
 mod expectation;
 mod field;
 mod file;
+mod framer;
 mod keyword;
 mod ledger;
 mod logger;

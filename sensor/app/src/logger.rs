@@ -17,6 +17,7 @@ pub(crate) struct Logger<T> {
     forwarded_for: fn(&T) -> Option<IpAddr>,
     is_from_sender: bool,
     capitalises_events: bool,
+    is_from_receiver: fn(&T) -> bool,
 }
 
 impl<T> Logger<T> {
@@ -30,6 +31,7 @@ impl<T> Logger<T> {
             forwarded_for: |_| None,
             is_from_sender: false,
             capitalises_events: false,
+            is_from_receiver: |_| false,
         }
     }
 
@@ -48,6 +50,13 @@ impl<T> Logger<T> {
     /// The record's source is whoever began the transaction, and not always the client.
     pub const fn sender_first(mut self) -> Self {
         self.is_from_sender = true;
+        self
+    }
+
+    /// Where `holds`, the source is the other end. Suricata writes some records of TCP with the
+    /// packet that acknowledges their message, and gives them its addresses.
+    pub const fn receiver_first(mut self, holds: fn(&T) -> bool) -> Self {
+        self.is_from_receiver = holds;
         self
     }
 
@@ -70,6 +79,7 @@ pub(crate) trait AnyLogger: Sync {
     fn event_type(&self) -> &'static str;
     fn is_from_sender(&self) -> bool;
     fn capitalises_events(&self) -> bool;
+    fn is_from_receiver(&self, content: &dyn Content) -> bool;
     fn proxied_client(&self, content: &dyn Content) -> Option<IpAddr>;
     fn record(&self, content: &dyn Content, at: At, json: &mut Json);
     fn alert(&self, content: &dyn Content, at: At, json: &mut Json);
@@ -86,6 +96,10 @@ impl<T: Content> AnyLogger for Logger<T> {
 
     fn capitalises_events(&self) -> bool {
         self.capitalises_events
+    }
+
+    fn is_from_receiver(&self, content: &dyn Content) -> bool {
+        T::of(content).is_some_and(self.is_from_receiver)
     }
 
     fn proxied_client(&self, content: &dyn Content) -> Option<IpAddr> {

@@ -56,6 +56,14 @@ pub(crate) trait Parser {
     /// Parses what an unfinished message holds. The caller then ends the open transactions.
     fn close(&mut self, _: &mut Call) {}
 
+    /// Having handed over, it still wants to see the bytes of its successor.
+    fn is_listening(&self) -> bool {
+        false
+    }
+
+    /// Takes those bytes. It can give no verdict.
+    fn overhear(&mut self, _: &[u8], _: &mut Call) {}
+
     fn ledger(&self) -> &dyn AnyLedger;
 
     fn ledger_mut(&mut self) -> &mut dyn AnyLedger;

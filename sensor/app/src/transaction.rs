@@ -82,7 +82,9 @@ impl<'a> Transaction<'a> {
     /// The direction from the source of its log record to the destination.
     pub fn log_direction(&self) -> Direction {
         let logger = self.protocol.descriptor().logger;
-        if logger.is_some_and(|logger| logger.is_from_sender()) {
+        if logger.is_some_and(|logger| logger.is_from_receiver(self.content)) {
+            self.direction.reversed()
+        } else if logger.is_some_and(|logger| logger.is_from_sender()) {
             self.direction
         } else {
             Direction::ToServer

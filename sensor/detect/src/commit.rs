@@ -204,6 +204,9 @@ impl<'a> Commit<'a> {
         if self.marks.is_passed() {
             return;
         }
+        if transaction.holds_only_frames() {
+            return self.visit_frames(transaction);
+        }
         let detector = self.detector;
         let Tools { prefilter, transformer, queue, resumed, .. } = &mut *self.tools;
         resumed.clear();

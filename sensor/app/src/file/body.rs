@@ -1,10 +1,11 @@
 //! A body or file as the rules see it, in windows, and as a whole.
 
 use serde::{Deserialize, Serialize};
-use weir_files::Transit;
+use weir_files::{Piece, Transit};
+use weir_wire::Direction;
 
 use crate::window::Window;
-use crate::{BodyConfig, Config, Counters, FileSize};
+use crate::{BodyConfig, Config, Context, Counters, FileSize};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(crate) struct Body {
@@ -45,6 +46,22 @@ impl Body {
             self.window.begin_at(length);
         }
         self.lose(if is_start { 0 } else { length });
+    }
+
+    /// Takes what [`Pieces`](weir_files::Pieces) passes on of a file whose data goes in `direction`.
+    pub fn place(&mut self, piece: Piece, direction: Direction, context: &mut Context) {
+        let (config, counters) = (&context.config.file, &mut *context.counters);
+        match piece {
+            Piece::Next(bytes) => self.append(bytes, config, counters),
+            Piece::Gap(length) => self.skip_ahead(length),
+            // Reading again brings nothing new, unless a gap was passed over.
+            Piece::Repeated(bytes)
+                if direction == Direction::ToServer || self.window.has_gaps() =>
+            {
+                self.overwrite(bytes, config, counters)
+            }
+            Piece::Repeated(_) => {}
+        }
     }
 
     /// Whether anybody has a use for further bytes.

@@ -106,6 +106,15 @@ impl<T: Content> Entry<T> {
         }
     }
 
+    /// For an event that gets an `anomaly` record each time that it occurs, up to a limit.
+    pub fn raise_again(&mut self, event: Event) {
+        const MAX_EVENTS: usize = 64;
+        if self.events.len() < MAX_EVENTS && self.events.contains(&event) {
+            self.events.push(event);
+        }
+        self.raise(event);
+    }
+
     pub(super) fn opener(&self) -> Direction {
         self.opener.unwrap_or(Direction::ToServer)
     }

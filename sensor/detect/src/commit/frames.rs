@@ -10,6 +10,20 @@ use crate::program::Block;
 use crate::signature::Signature;
 
 impl Commit<'_> {
+    /// For messages that [belong to no transaction](Transaction::holds_only_frames).
+    pub(super) fn visit_frames(&mut self, frames: &Transaction) {
+        let (detector, tools) = (self.detector, &mut *self.tools);
+        let (prefilter, transformer) = (&mut tools.prefilter, &mut tools.transformer);
+        detector.transaction_rules.scan(frames, &[], prefilter, transformer, &mut tools.queue);
+        self.sort_queue();
+        while let Some(rule) = self.tools.queue.pop() {
+            let signature = &detector.signatures[rule as usize];
+            if let Some(field) = signature.frame().filter(|&field| frame::is_series(field)) {
+                self.match_each_frame(signature, field, frames);
+            }
+        }
+    }
+
     /// For a [series](frame::is_series), of which nothing need be remembered.
     pub(super) fn match_each_frame(
         &mut self,

@@ -29,6 +29,8 @@ pub(crate) trait Carrier: Content {
 pub(crate) struct Exchanges<'a, T> {
     pub ledger: &'a mut Ledger<T>,
     pub wrap: &'a dyn Fn(Exchange) -> T,
+    /// Where to copy each PDU of a stream, for rules on frames.
+    pub pdus: Option<Vec<Vec<u8>>>,
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
@@ -60,7 +62,7 @@ impl Channel {
             let Some(header) = side.header.or_else(|| side.partial.array(&mut input)) else {
                 return;
             };
-            if header[0] != 5 {
+            if !pdu::is_stream_header(&header) {
                 // Out of step: the next bytes to arrive may begin a PDU again.
                 return call.count(Limit::ParserGaveUp);
             }
@@ -68,6 +70,7 @@ impl Channel {
             let length = pdu::stream_length(&header).saturating_sub(STREAM_HEADER);
             let Some(body) = side.partial.frame(&mut input, length) else { return };
             side.header = None;
+            all.pdus.iter_mut().for_each(|pdus| pdus.push([&header, &*body].concat()));
             self.accept(Pdu::in_stream(header, &body), call, all);
         }
     }
@@ -135,7 +138,7 @@ impl Channel {
                     let results = bindings.iter_mut().zip(pdu.results());
                     results.for_each(|(bound, result)| bound.answer = Some(result));
                 }
-                self.contexts.retain(|bound| bound.answer.is_none_or(|[result, _]| result == 0));
+                self.contexts.retain(|bound| bound.answer.is_none_or(|result| result == 0));
             }
             _ => {}
         }

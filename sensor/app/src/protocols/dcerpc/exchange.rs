@@ -42,8 +42,8 @@ pub(super) struct Binding {
     pub context: u16,
     pub interface: RpcInterface,
     pub minor_version: u16,
-    /// The server's result and reason. Result 0 accepts.
-    pub answer: Option<[u16; 2]>,
+    /// The server's result, of which 0 accepts.
+    pub answer: Option<u16>,
 }
 
 /// A PDU, with its fragments joined.
@@ -155,10 +155,9 @@ impl Exchange {
                     let RpcInterface { uuid, version } = bound.interface;
                     json.put("uuid", format_args!("{}", Uuid(uuid)));
                     json.put("version", format_args!("{version}.{}", bound.minor_version));
-                    if let Some([result, reason]) =
-                        bound.answer.filter(|_| !in_smb || opnum.is_none())
-                    {
-                        json.put("ack_result", result).put("ack_reason", in_smb.then_some(reason));
+                    if let Some(result) = bound.answer.filter(|_| !in_smb || opnum.is_none()) {
+                        // Suricata's reason is always 0.
+                        json.put("ack_result", result).put("ack_reason", in_smb.then_some(0));
                     }
                 });
             }

@@ -1,10 +1,22 @@
 //! The keywords of DCERPC, for each protocol that carries it.
 
+use super::pdu::STREAM_HEADER;
 use super::{Carrier, Exchange};
 use crate::argument::{Comparison, Invalid, Result, fields, name_and_value};
 use crate::field::{Field, Predicate};
+use crate::ledger::Messages;
+
+type Frame = Field<Messages>;
 
 pub(super) const FIELDS: &[Field<Exchange>] = &[stub_data(), interface(), operation()];
+
+pub(super) const FRAMES: &[Frame] = &[
+    Frame::list("dcerpc.pdu", |all, _, each| all.any(each, |pdu, _| Some(pdu))).framed(),
+    Frame::list("dcerpc.hdr", |all, _, each| all.any(each, |pdu, _| pdu.get(..STREAM_HEADER)))
+        .framed(),
+    Frame::list("dcerpc.data", |all, _, each| all.any(each, |pdu, _| pdu.get(STREAM_HEADER..)))
+        .framed(),
+];
 
 pub(crate) const fn stub_data<T: Carrier>() -> Field<T> {
     Field::<T>::bytes("dcerpc.stub_data", |carrier, at| carrier.exchange()?.stub(at.direction))

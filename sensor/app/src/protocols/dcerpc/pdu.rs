@@ -60,9 +60,18 @@ pub(crate) fn begins_stream(bytes: &[u8], direction: Direction) -> bool {
     matches!(*bytes, [5, 0 | 1, kind @ 0..=19, _, 0 | 1 | 0x10 | 0x11, 0..=3, 0, 0, ..] if sender(kind) == direction)
 }
 
+/// Servers do not mind what the unused bits of the data representation hold.
+pub(super) fn is_stream_header(header: &[u8; STREAM_HEADER]) -> bool {
+    matches!(header, [5, 0 | 1, 0..=20, ..]) && stream_length(header) >= STREAM_HEADER
+}
+
+/// WireGuard's data begins with the same four bytes, so the length must fit too.
 pub(crate) fn is_datagram(bytes: &[u8], direction: Direction) -> bool {
-    bytes.len() >= DATAGRAM_HEADER
-        && matches!(*bytes, [4, kind @ 0..=10, _, 0..=3, 0 | 1 | 0x10 | 0x11, 0..=3, 0, ..] if sender(kind) == direction)
+    let fits = |representation| {
+        let body = Ndr::at(bytes, 74, representation).u16();
+        body.is_some_and(|body| DATAGRAM_HEADER + usize::from(body) <= bytes.len())
+    };
+    matches!(*bytes, [4, kind @ 0..=10, _, 0..=3, representation @ (0 | 1 | 0x10 | 0x11), 0..=3, 0, ..] if sender(kind) == direction && fits(representation))
 }
 
 /// Reads in the byte order that a PDU declares.
@@ -201,16 +210,16 @@ impl<'a> Pdu<'a> {
         })
     }
 
-    /// The result and reason for each of them, from the answer.
-    pub fn results(&self) -> impl Iterator<Item = [u16; 2]> {
+    /// The result for each of them, from the answer.
+    pub fn results(&self) -> impl Iterator<Item = u16> {
         let mut ndr = self.lists;
         let address = u64::from(ndr.u16().unwrap_or(0));
         // Their count is aligned to four bytes.
         take(&mut ndr.reader.0, (address + 2).next_multiple_of(4) - 2);
         let count = ndr.reader.array::<4>().map_or(0, |count| count[0]);
         (0..count).map_while(move |_| {
-            let result = [ndr.u16()?, ndr.u16()?];
-            ndr.reader.bytes(20).map(|_| result)
+            let result = ndr.u16()?;
+            ndr.reader.bytes(22).map(|_| result)
         })
     }
 }

@@ -12,7 +12,12 @@ const DIRECTORY: u32 = 1;
 const DELETE_ON_CLOSE: u32 = 0x1000;
 
 pub(super) fn write(operation: &Operation, at: At, json: &mut Json) {
-    if !(matches!(operation.detail, Detail::Transfer(_)) && operation.header.is_transaction()) {
+    let has_record = match operation.detail {
+        Detail::Transfer(_) => !operation.header.is_transaction(),
+        Detail::Fault => false,
+        _ => true,
+    };
+    if has_record {
         json.object("smb", |json| members(operation, at.id, json));
     }
 }
@@ -25,7 +30,7 @@ fn members(operation: &Operation, id: u64, json: &mut Json) {
     status.or(answered.then_some(Status::SUCCESS)).into_iter().for_each(|status| status.log(json));
     json.put("session_id", header.session).put("tree_id", header.tree);
     match detail {
-        Detail::None => {}
+        Detail::None | Detail::Fault => {}
         Detail::Negotiate(detail) => negotiate(detail, json),
         Detail::Logon(logon) => logon.log(json),
         Detail::Connect(detail) => connect(detail, header, json),

@@ -5,14 +5,16 @@ use serde::{Deserialize, Serialize};
 use weir_eve::Json;
 
 use super::operation::name;
+use super::session::Session;
+use crate::Event;
 use crate::cut::Reader;
+use crate::protocols::krb5;
 
 const NEGOTIATE_UNICODE: u32 = 1;
 const NEGOTIATE_VERSION: u32 = 1 << 25;
 /// The end of Kerberos's object identifier, and the token id of an AP-REQ (RFC 4121).
 const AP_REQUEST: &[u8] = b"\xf7\x12\x01\x02\x02\x01\x00";
-const MAX_NAME: usize = 256;
-const MAX_NAME_PARTS: usize = 8;
+const AUTHENTICATE: &[u8] = b"NTLMSSP\0\x03\0\0\0";
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(super) struct Logon {
@@ -37,9 +39,8 @@ struct Ticket {
 }
 
 impl Ntlm {
-    /// Finds an AUTHENTICATE message ([MS-NLMP] 2.2.1.3), whatever it is wrapped in.
-    fn find(message: &[u8]) -> Option<Self> {
-        let blob = &message[memmem::find(message, b"NTLMSSP\0\x03\0\0\0")?..];
+    /// An AUTHENTICATE message ([MS-NLMP] 2.2.1.3).
+    fn parse(blob: &[u8]) -> Option<Self> {
         let flags = Reader::at(blob, 60).le32().unwrap_or(NEGOTIATE_UNICODE);
         let field = |at: usize| {
             let (length, offset) = (Reader::at(blob, at).le16()?, Reader::at(blob, at + 4).le32()?);
@@ -52,34 +53,20 @@ impl Ntlm {
     }
 }
 
-/// The contents of the first DER element in `bytes` that has the first tag, then within that of
-/// the one with the second, and so on.
-fn descend<'a>(bytes: &'a [u8], tags: &[u8]) -> Option<&'a [u8]> {
-    tags.iter().try_fold(bytes, |bytes, &wanted| {
-        elements(bytes).find_map(|(tag, contents)| (tag == wanted).then_some(contents))
-    })
-}
-
-fn elements(bytes: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
-    let mut reader = Reader(bytes);
-    std::iter::from_fn(move || reader.der())
-}
-
 impl Ticket {
     /// RFC 4120, 5.5.1 and 5.3.
     fn find(message: &[u8]) -> Option<Self> {
         let request = &message[memmem::find(message, AP_REQUEST)? + AP_REQUEST.len()..];
-        let ticket = descend(request, &[0x6e, 0x30, 0xa3, 0x61, 0x30])?;
-        let text = |bytes: &[u8]| bytes[..bytes.len().min(MAX_NAME)].to_vec();
-        let parts = elements(descend(ticket, &[0xa2, 0x30, 0xa1, 0x30])?).take(MAX_NAME_PARTS);
-        let service = parts.map(|(_, part)| text(part)).collect();
-        Some(Self { realm: text(descend(ticket, &[0xa1, 0x1b])?), service })
+        krb5::ticket_names(request).map(|(realm, service)| Self { realm, service })
     }
 }
 
 impl Logon {
-    pub fn of(message: &[u8]) -> Self {
-        Self { ntlm: Ntlm::find(message), ticket: Ticket::find(message), ..Self::default() }
+    /// Finds the tokens, whatever they are wrapped in.
+    pub fn of(message: &[u8], session: &mut Session) -> Self {
+        let ntlm = memmem::find(message, AUTHENTICATE).map(|start| Ntlm::parse(&message[start..]));
+        session.fault_if(matches!(ntlm, Some(None)), Event::SmbMalformedNtlmsspRequest);
+        Self { ntlm: ntlm.flatten(), ticket: Ticket::find(message), ..Self::default() }
     }
 
     pub fn log(&self, json: &mut Json) {

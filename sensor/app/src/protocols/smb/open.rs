@@ -13,7 +13,10 @@ use crate::file::{Body, Files};
 use crate::ledger::Ledger;
 use crate::parser::Call;
 use crate::protocols::dcerpc::{self, Channel, Exchanges};
-use crate::{Limit, Stage};
+use crate::{Event, Limit, Stage};
+
+/// More blocks than this ahead of a missing one raise an event.
+const MANY_QUEUED: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub(super) enum Handle {
@@ -62,6 +65,8 @@ struct Stream {
     pieces: Pieces,
     /// What is missing before the next block will not come.
     lost: bool,
+    /// How many messages have brought what `pieces` holds, and the id of the latest.
+    queued: (u32, u64),
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -82,20 +87,7 @@ fn with_exchanges(
     action: impl FnOnce(&mut Exchanges<Operation>),
 ) {
     let wrap = &|exchange| Operation::new(header, dialect, Detail::Rpc(Box::new(exchange)));
-    action(&mut Exchanges { ledger, wrap });
-}
-
-fn pass(piece: Piece, body: &mut Body, call: &mut Call, direction: Direction) {
-    let (config, counters) = (&call.context.config.file, &mut *call.context.counters);
-    match piece {
-        Piece::Next(bytes) => body.append(bytes, config, counters),
-        Piece::Gap(length) => body.skip_ahead(length),
-        // Reading again brings nothing new, unless a gap was passed over.
-        Piece::Repeated(bytes) if direction == ToServer || body.window.has_gaps() => {
-            body.overwrite(bytes, config, counters)
-        }
-        Piece::Repeated(_) => {}
-    }
+    action(&mut Exchanges { ledger, wrap, pdus: None });
 }
 
 impl Stream {
@@ -115,7 +107,7 @@ impl Stream {
     ) {
         let Some(Transfer { direction, files, .. }) = self.transfer(ledger) else { return };
         let Some(body) = files.current() else { return };
-        self.pieces.flush(&mut |piece| pass(piece, body, call, *direction));
+        self.pieces.flush(&mut |piece| body.place(piece, *direction, call.context));
         let (size, length) = (size.filter(|_| *direction == ToClient), self.pieces.position());
         if is_closed && size.is_some_and(|size| length < size) && !body.window.has_gaps() {
             files.mark_as_start(length);
@@ -186,7 +178,7 @@ impl Open {
             entry.end(direction.reversed());
             // Its earlier transaction may have been dropped for room.
             let lost = stream.lost || stream.transaction.is_some();
-            *stream = Stream { transaction: Some(entry.id), pieces: Pieces::default(), lost };
+            *stream = Stream { transaction: Some(entry.id), lost, ..Stream::default() };
         }
         let Some(body) = stream.transfer(ledger).and_then(|t| t.files.current()) else { return };
         let patience = call.context.config.whole_files.max_reorder.as_u64();
@@ -194,12 +186,36 @@ impl Open {
         let is_hurried = std::mem::take(&mut stream.lost) || !body.is_wanted();
         let offset = block.offset.unwrap_or(stream.pieces.position());
         let most = if is_hurried { 0 } else { patience };
+        let (mut overlaps, mut overflows) = (false, false);
         stream.pieces.insert(offset, bytes, most, &mut |piece| {
+            overlaps |= matches!(piece, Piece::Repeated(_));
             if matches!(piece, Piece::Gap(_)) && !is_hurried {
                 call.count(Limit::FilePieces);
+                overflows = true;
             }
-            pass(piece, body, call, direction);
+            body.place(piece, direction, call.context);
         });
+        stream.queued = match (stream.pieces.heap_size(), stream.queued) {
+            (0, _) => (0, 0),
+            (_, (count @ 1.., latest)) if latest == block.header.message => (count, latest),
+            (_, (count, _)) => (count.saturating_add(1), block.header.message),
+        };
+        let [too_large, too_many] = match direction {
+            ToServer => [Event::SmbWriteQueueSizeExceeded, Event::SmbWriteQueueCntExceeded],
+            ToClient => [Event::SmbReadQueueSizeExceeded, Event::SmbReadQueueCntExceeded],
+        };
+        let faults = [
+            (overlaps, Event::SmbFileOverlap),
+            (overflows, too_large),
+            (stream.queued.0 > MANY_QUEUED, too_many),
+        ];
+        for (_, event) in faults.into_iter().filter(|&(holds, _)| holds) {
+            stream
+                .transaction
+                .and_then(|id| ledger.get(id))
+                .into_iter()
+                .for_each(|e| e.raise(event));
+        }
     }
 
     /// `by_client` is false if it is only forgotten.

@@ -22,6 +22,7 @@ pub(super) const FIELDS: &[Field] = &[
     Field::bytes("smb.share", |smb, _| smb.share(false)).request().also(&["smb_share"]),
     Field::bytes("smb.ntlmssp_user", |smb, _| non_empty(&smb.ntlm()?.user)).request(),
     Field::bytes("smb.ntlmssp_domain", |smb, _| non_empty(&smb.ntlm()?.domain)).request(),
+    Field::number("smb.version", |smb, _| smb.version()),
     dcerpc::fields::stub_data(),
     dcerpc::fields::interface(),
     dcerpc::fields::operation(),
@@ -32,7 +33,7 @@ const PIPE_SHARE: u8 = 2;
 /// From 1601, where Windows counts from, to 1970.
 const EPOCH_SECONDS: u64 = 11_644_473_600;
 
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 pub(super) struct Header {
     /// 2 stands for SMB 3 too.
     pub version: u8,
@@ -155,6 +156,8 @@ pub(super) struct Transfer {
 #[derive(Debug, Deserialize, Serialize)]
 pub(super) enum Detail {
     None,
+    /// It only carries events.
+    Fault,
     Negotiate(Box<Negotiate>),
     Logon(Box<Logon>),
     Connect(Box<Connect>),
@@ -183,7 +186,7 @@ pub(crate) struct Operation {
 }
 
 /// A name up to its terminator, in UTF-8 if it was in UTF-16.
-pub(super) fn name(bytes: &[u8], wide: bool) -> Vec<u8> {
+pub(crate) fn name(bytes: &[u8], wide: bool) -> Vec<u8> {
     if !wide {
         return bytes.iter().copied().take_while(|&byte| byte != 0).take(MAX_FILE_NAME).collect();
     }
@@ -197,11 +200,17 @@ impl Operation {
         Self { header, dialect, status: None, detail }
     }
 
+    fn version(&self) -> Option<u64> {
+        (!matches!(self.detail, Detail::Fault)).then_some(self.header.version.into())
+    }
+
     fn share(&self, of_pipes: bool) -> Option<&[u8]> {
-        match &self.detail {
-            Detail::Connect(connect) if connect.is_pipe() == of_pipes => non_empty(&connect.share),
-            _ => None,
-        }
+        let Detail::Connect(connect) = &self.detail else { return None };
+        // Until the response comes, Suricata takes any for a share. Rules on pipes must not miss it.
+        let is_ipc =
+            || connect.share.last_chunk::<4>().is_some_and(|end| end.eq_ignore_ascii_case(b"IPC$"));
+        let fits = connect.is_pipe() == of_pipes || self.status.is_none() && is_ipc();
+        non_empty(&connect.share).filter(|_| fits)
     }
 
     fn ntlm(&self) -> Option<&Ntlm> {
@@ -246,7 +255,7 @@ impl Content for Operation {
             texts.into_iter().map(|text| size_of_val(text) + text.capacity()).sum()
         }
         match &self.detail {
-            Detail::None | Detail::Control(_) => 0,
+            Detail::None | Detail::Fault | Detail::Control(_) => 0,
             Detail::Negotiate(negotiate) => size_of::<Negotiate>() + total(&negotiate.offers),
             Detail::Logon(logon) => logon.heap_size(),
             Detail::Connect(connect) => {

@@ -8,13 +8,15 @@ use weir_wire::Direction::{self, ToClient, ToServer};
 use super::open::{Block, Handle, Open};
 use super::operation::{Detail, Dialect, Header, Operation};
 use super::status::Status;
-use crate::ledger::Ledger;
+use crate::ledger::FramedLedger;
 use crate::parser::Call;
-use crate::{Limit, Stage};
+use crate::{Event, Limit, Stage};
 
 const MAX_OPEN: usize = 128;
 const MAX_AWAITED: usize = 256;
 const MAX_SHARES: usize = 64;
+/// A read or write beyond it raises an event, whatever was negotiated.
+pub(super) const MAX_BLOCK: u32 = 16 << 20;
 pub(super) const UNKNOWN_NAME: &[u8] = b"<unknown>";
 
 /// What a response will be about.
@@ -36,24 +38,66 @@ struct Share {
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(super) struct Session {
-    pub ledger: Ledger<Operation>,
+    pub ledger: FramedLedger<Operation>,
     pub dialect: Dialect,
     shares: VecDeque<Share>,
     open: VecDeque<Open>,
     /// By message id and command.
     awaited: VecDeque<((u64, u16), Awaited)>,
+    /// The longest read and write that the server allows.
+    max_sizes: Option<[u32; 2]>,
+    /// The latest tree connect, until the rules have been shown it.
+    connecting: Option<u64>,
+    /// Of the message that is being parsed.
+    faults: Vec<Event>,
+    was_crowded: bool,
 }
 
 impl Session {
+    /// `None` if it `holds`.
+    pub fn fault_if(&mut self, holds: bool, event: Event) -> Option<()> {
+        if holds && !self.faults.contains(&event) {
+            self.faults.push(event);
+        }
+        (!holds).then_some(())
+    }
+
+    pub fn check_direction(&mut self, is_response: bool, direction: Direction) {
+        self.fault_if(is_response && direction == ToServer, Event::SmbResponseToServer);
+        self.fault_if(!is_response && direction == ToClient, Event::SmbRequestToClient);
+    }
+
+    /// The longest block of a file that may be sent in `direction`.
+    pub fn max_block(&self, direction: Direction) -> u32 {
+        let negotiated = self.max_sizes.map(|sizes| sizes[direction.reversed().index()]);
+        negotiated.filter(|&size| size > 0).map_or(MAX_BLOCK, |size| size.min(MAX_BLOCK))
+    }
+
+    /// Gives a transaction of their own to the events that no request has taken.
+    pub fn report_faults(&mut self, call: &mut Call) {
+        for event in std::mem::take(&mut self.faults) {
+            // Suricata's rule awaits it from the side that writes.
+            let is_of_client = event == Event::SmbNegotiateMaxWriteSizeTooLarge;
+            let direction = if is_of_client { ToServer } else { call.direction };
+            let fault = Operation::new(Header::default(), self.dialect, Detail::Fault);
+            self.ledger.message(direction, fault, call.context).raise(event);
+        }
+    }
+
+    /// The client sends on, whether or not its tree connect has been answered.
+    pub fn next_request(&mut self) {
+        let connect = self.connecting.take().and_then(|id| self.ledger.get(id));
+        connect.into_iter().for_each(|entry| entry.advance(ToServer, Stage::Done));
+    }
+
     /// Opens the transaction of a request, and awaits its response.
     pub fn request(&mut self, header: Header, detail: Detail, call: &mut Call) -> &mut Awaited {
         let entry = self.ledger.open(Operation::new(header, self.dialect, detail), call.context);
+        self.faults.drain(..).for_each(|event| entry.raise(event));
         match &entry.content.detail {
-            Detail::Logon(logon) if logon.ntlm.is_some() => entry.advance(ToServer, Stage::Done),
             // Only the response tells whether a share holds files or pipes.
-            Detail::Connect(_) => {}
-            // Rules have nothing to test in the others.
-            _ => entry.end(ToServer),
+            Detail::Connect(_) => self.connecting = Some(entry.id),
+            _ => entry.advance(ToServer, Stage::Done),
         }
         let transaction = Some(entry.id);
         let awaited = self.await_response(header);
@@ -63,6 +107,8 @@ impl Session {
 
     pub fn await_response(&mut self, header: Header) -> &mut Awaited {
         let is_full = self.awaited.len() >= MAX_AWAITED;
+        self.fault_if(is_full && !self.was_crowded, Event::SmbTooManyTransactions);
+        self.was_crowded |= is_full;
         let replaced = self.position(header).or(is_full.then_some(0));
         if let Some((_, stale)) = replaced.and_then(|index| self.awaited.remove(index)) {
             self.end(stale);
@@ -99,7 +145,10 @@ impl Session {
         let index = self.position(header)?;
         let awaited = self.awaited[index].1;
         let mut entry = awaited.transaction.and_then(|id| self.ledger.get(id));
-        entry.iter_mut().for_each(|entry| entry.content.status = Some(status));
+        if let Some(entry) = &mut entry {
+            entry.content.status = Some(status);
+            entry.advance(ToClient, Stage::Line);
+        }
         if status == Status::PENDING {
             return None;
         }
@@ -108,7 +157,9 @@ impl Session {
             let operation = &mut entry.content;
             describe(operation);
             match &operation.detail {
-                Detail::Negotiate(_) => self.dialect = operation.dialect,
+                Detail::Negotiate(negotiate) => {
+                    (self.dialect, self.max_sizes) = (operation.dialect, negotiate.max_sizes);
+                }
                 Detail::Logon(_) => operation.header.session = header.session,
                 Detail::Connect(connect) => {
                     operation.header.tree = header.tree;

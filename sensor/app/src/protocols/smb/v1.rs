@@ -8,6 +8,7 @@ use super::operation::{Connect, Create, Detail, Dialect, Guid, Header, Negotiate
 use super::operation::{MAX_DIALECTS, name};
 use super::session::Session;
 use super::status::Status;
+use crate::Event;
 use crate::cut::{Reader, take};
 use crate::parser::Call;
 
@@ -36,6 +37,7 @@ const SET_FILE_INFO: u16 = 8;
 /// Information levels. Those above 1000 are passed through to the file system.
 const DISPOSITION_LEVELS: [u16; 2] = [0x102, 1013];
 const RENAME_LEVEL: u16 = 1010;
+const REPLY: u8 = 0x80;
 const NT_STATUS: u16 = 0x4000;
 const UNICODE: u16 = 0x8000;
 const MAX_CHAIN: usize = 16;
@@ -93,6 +95,14 @@ impl<'a> Command<'a> {
 
 /// Gives the place of any further bytes of the message.
 pub(super) fn message(message: &[u8], session: &mut Session, call: &mut Call) -> Option<Block> {
+    session.fault_if(message.len() <= HEADER, Event::SmbMalformedData)?;
+    // A server breaks an opportunistic lock with a request.
+    if message[4] != LOCKING_ANDX {
+        session.check_direction(message[9] & REPLY != 0, call.direction);
+    }
+    if call.direction == ToServer {
+        session.next_request();
+    }
     let word = |offset| Reader::at(message, offset).le16();
     let (flags, tree, user) = (word(10)?, word(24)?, word(28)?);
     let id = u64::from(word(26)?) << 16 | u64::from(word(30)?);
@@ -105,7 +115,8 @@ pub(super) fn message(message: &[u8], session: &mut Session, call: &mut Call) ->
     let (mut code, mut at, mut target) = (*message.get(4)?, HEADER, None);
     for _ in 0..MAX_CHAIN {
         let mut reader = Reader::at(message, at);
-        let words = reader.u8().and_then(|count| reader.bytes(2 * usize::from(count)))?;
+        let words = reader.u8().and_then(|count| reader.bytes(2 * usize::from(count)));
+        let words = session.fault_if(words.is_none(), Event::SmbMalformedData).and(words)?;
         let (is_wide, bytes) = (flags & UNICODE != 0, at + 1 + words.len() + 2);
         let command = Command { message, code, is_wide, words, bytes };
         // A negotiation has no tree yet, and SMB 2 answers it under message id 0.
@@ -139,6 +150,10 @@ fn request(
     let (is_wide, bytes) = (command.is_wide, Reader::at(command.message, command.bytes).0);
     let detail = match command.code {
         NEGOTIATE => {
+            let is_list = bytes.strip_suffix(&[0]).is_some_and(|list| {
+                list.split(|&byte| byte == 0).all(|offer| matches!(offer, [2, _, ..]))
+            });
+            session.fault_if(!is_list, Event::SmbNegotiateMalformedDialects);
             let offers =
                 bytes.split(|&byte| byte == 0).filter_map(|offer| offer.strip_prefix(&[2]));
             let offers =
@@ -149,7 +164,7 @@ fn request(
             }))
         }
         SESSION_SETUP_ANDX => {
-            let mut logon = Logon::of(command.message);
+            let mut logon = Logon::of(command.message, session);
             logon.software[0] = client_software(command);
             Detail::Logon(Box::new(logon))
         }

@@ -6,9 +6,10 @@ use super::logon::Logon;
 use super::open::{Block, Handle};
 use super::operation::{Connect, Create, Detail, Dialect, Guid, Header, Negotiate, Operation};
 use super::operation::{MAX_DIALECTS, name};
-use super::session::Session;
+use super::session::{MAX_BLOCK, Session};
 use super::status::Status;
 use super::v1;
+use crate::Event;
 use crate::cut::{Reader, take};
 use crate::parser::Call;
 use crate::protocols::dcerpc;
@@ -26,6 +27,7 @@ const CANCEL: u16 = 12;
 const QUERY_INFO: u16 = 16;
 const SET_INFO: u16 = 17;
 
+const RESPONSE: u32 = 1;
 const ASYNC: u32 = 2;
 const RELATED: u32 = 4;
 const PIPE_TRANSCEIVE: u32 = 0x0011_c017;
@@ -39,6 +41,8 @@ struct Command<'a> {
     bytes: &'a [u8],
     /// The file of the command before it, if it is related to that.
     inherited: Option<Handle>,
+    /// How many more bytes of it will be streamed.
+    left: u32,
 }
 
 impl<'a> Command<'a> {
@@ -62,6 +66,12 @@ impl<'a> Command<'a> {
         take(&mut Reader::at(self.bytes, offset as usize).0, length.into())
     }
 
+    /// Whether a block of a file is longer than it may be, or than its message.
+    fn is_too_long(self, offset: u32, length: u32, most: u32) -> bool {
+        let end = u64::from(offset) + u64::from(length);
+        length > most || length > 0 && end > self.bytes.len() as u64 + u64::from(self.left)
+    }
+
     /// The name whose offset and length stand at `at`.
     fn name(self, at: usize) -> Option<Vec<u8>> {
         Some(name(self.data(self.u16(at)?, self.u16(at + 2)?), true))
@@ -69,14 +79,28 @@ impl<'a> Command<'a> {
 }
 
 /// Gives the place of any further bytes of the message.
-pub(super) fn compound(mut rest: &[u8], session: &mut Session, call: &mut Call) -> Option<Block> {
+pub(super) fn compound(
+    mut rest: &[u8],
+    left: u32,
+    session: &mut Session,
+    call: &mut Call,
+) -> Option<Block> {
     let mut chain = Chain::default();
+    if call.direction == ToServer {
+        session.next_request();
+    }
     loop {
+        // Each command begins with the size of its fixed part, plus one if more may follow.
+        let fixed = Reader::at(rest, HEADER).le16().map(|size| HEADER + usize::from(size & !1));
+        let is_short = fixed.is_none_or(|fixed| fixed > rest.len());
+        session.fault_if(is_short && left == 0, Event::SmbMalformedData);
         let next = Reader::at(rest, 20).le32()?;
         let is_last = (next as usize) < HEADER;
         let bytes = take(&mut rest, if is_last { u64::MAX } else { next.into() });
         let at = |offset| Reader::at(bytes, offset);
         let flags = at(16).le32()?;
+        let left = if is_last { left } else { 0 };
+        session.check_direction(flags & RESPONSE != 0, call.direction);
         let mut header = Header {
             version: 2,
             command: at(12).le16()?,
@@ -87,10 +111,10 @@ pub(super) fn compound(mut rest: &[u8], session: &mut Session, call: &mut Call) 
         let target = match call.direction {
             ToServer => {
                 let inherited = chain.relate(&mut header, flags & RELATED != 0, session, call);
-                request(header, Command { bytes, inherited }, &mut chain, session, call)
+                request(header, Command { bytes, inherited, left }, &mut chain, session, call)
             }
             ToClient => {
-                let command = Command { bytes, inherited: None };
+                let command = Command { bytes, inherited: None, left };
                 response(header, Status::Nt(at(8).le32()?), command, session, call)
             }
         };
@@ -144,7 +168,10 @@ fn request(
     let detail = match header.command {
         NEGOTIATE => {
             let offers = command.at(36).0.as_chunks().0.iter();
-            let offers = offers.take(MAX_DIALECTS.min(command.u16(2)? as usize));
+            let count = command.u16(2)? as usize;
+            session
+                .fault_if(count == 0 || count > offers.len(), Event::SmbNegotiateMalformedDialects);
+            let offers = offers.take(MAX_DIALECTS.min(count));
             let text = |&offer| Dialect::V2(u16::from_le_bytes(offer)).to_string().into_bytes();
             Detail::Negotiate(Box::new(Negotiate {
                 offers: offers.map(text).collect(),
@@ -152,7 +179,7 @@ fn request(
                 ..Negotiate::default()
             }))
         }
-        SESSION_SETUP => Detail::Logon(Box::new(Logon::of(command.bytes))),
+        SESSION_SETUP => Detail::Logon(Box::new(Logon::of(command.bytes, session))),
         TREE_CONNECT => Detail::Connect(Box::new(Connect::to(command.name(4)?))),
         CREATE => {
             let create = Create::new(command.name(44)?, command.u32(36), command.u32(40)?);
@@ -166,12 +193,17 @@ fn request(
         }
         READ => {
             let block = block(command.handle(16)?, command.at(8).le64());
+            let is_too_long = command.u32(4)? > session.max_block(ToClient);
+            session.fault_if(is_too_long, Event::SmbReadRequestTooLarge);
             session.await_response(header).read = Some(block);
             return None;
         }
         WRITE => {
             let block = block(command.handle(16)?, command.at(8).le64());
-            return session.data(block, command.data(command.u16(2)?, command.u32(4)?), call);
+            let (offset, length) = (command.u16(2)?, command.u32(4)?);
+            let is_too_long = command.is_too_long(offset, length, session.max_block(ToServer));
+            session.fault_if(is_too_long, Event::SmbWriteRequestTooLarge);
+            return session.data(block, command.data(offset, length), call);
         }
         IOCTL if command.u32(4)? == PIPE_TRANSCEIVE => {
             let block = block(command.handle(8)?, None);
@@ -226,6 +258,9 @@ fn response(
 ) -> Option<Block> {
     let describe = |operation: &mut Operation| describe(operation, status, command);
     if header.command == NEGOTIATE {
+        let exceeds = |at| status.is_granted() && command.u32(at) > Some(MAX_BLOCK);
+        session.fault_if(exceeds(32), Event::SmbNegotiateMaxReadSizeTooLarge);
+        session.fault_if(exceeds(36), Event::SmbNegotiateMaxWriteSizeTooLarge);
         // It may answer the negotiation of SMB 1.
         session.response(
             Header { command: v1::NEGOTIATE.into(), ..header },
@@ -236,7 +271,12 @@ fn response(
     }
     let block = session.response(header, status, call, describe)?;
     match header.command {
-        READ => session.data(block, command.data(command.u16(2)? & 0xff, command.u32(4)?), call),
+        READ => {
+            let (offset, length) = (command.u16(2)? & 0xff, command.u32(4)?);
+            let is_too_long = command.is_too_long(offset, length, session.max_block(ToClient));
+            session.fault_if(is_too_long, Event::SmbReadResponseTooLarge);
+            session.data(block, command.data(offset, length), call)
+        }
         _ => session.data(block, command.data(command.u32(32)?, command.u32(36)?), call).and(None),
     }
 }
