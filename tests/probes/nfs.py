@@ -67,4 +67,21 @@ PROBES = [
     Probe(over_tcp(*V4), "nfs", ["nfs.version:4;", *THE_FILE], ["nfs.version:3;", MALFORMED]),
     Probe(over_tcp(*FOUND, call(2, 3, LOOKUP, words(999))), "nfs", [f"flow:to_server; {MALFORMED}"]),
     Probe(over_tcp(*(part for xid in range(1, 1100) for part in (words(xid) + FOUND[0][4:], b""))), "nfs", [MANY]),
+    Probe(
+        over_tcp(*DOWNLOAD, *V4),
+        "nfs",
+        hit=[
+            'frame:rpc.pdu; content:"|80|"; startswith; content:"tool.exe";',
+            "frame:rpc.hdr; bsize:12;",
+            'frame:rpc.data; content:"first";',
+            'frame:rpc.creds; content:"laptop";',
+            'frame:nfs.nfs.pdu; content:"|00 00 00 20|DDDD"; startswith;',
+            'frame:nfs.nfs.status; content:"|00 00 00 00|"; bsize:4;',
+            'frame:nfs4.pdu; content:"first second";',
+            "frame:nfs4.hdr; bsize:8;",
+            'frame:nfs4.ops; content:"|00 00 00 02 00 00 00 16|"; startswith;',
+            'frame:nfs4.status; content:"|00 00 00 00|";',
+        ],
+        miss=['frame:rpc.creds; content:"tool";', 'frame:nfs.nfs.pdu; content:"first second";'],
+    ),
 ]

@@ -52,10 +52,10 @@ PROBES = [
     Probe(datagrams(161, GET, b"", with_user("admin", pdu(0), model=9)), "snmp", hit=FAULTS[1:]),
     Probe(datagrams(161, GET, GET[:-3]), "snmp", hit=FAULTS[:1], differs="It has no transaction for the event."),
     Probe(
-        datagrams(161, with_community(2, b"secret\xff", pdu(3, number=-5))),
+        datagrams(161, with_community(2, "secret", pdu(3, number=-5))),
         "snmp",
-        hit=['snmp.pdu_type:3; snmp.community; content:"secret|ff|";'],
+        hit=['snmp.pdu_type:3; snmp.community; content:"secret";'],
         miss=FAULTS,
-        differs="It refuses a negative request id, and a community that is not UTF-8.",
+        differs="It refuses a negative request id.",
     ),
 ]

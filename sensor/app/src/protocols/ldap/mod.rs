@@ -46,7 +46,7 @@ events! {
 const MAX_RESPONSES: usize = 1024;
 const MAX_MESSAGE: usize = 1 << 20;
 /// Reaches the type of the operation.
-const ENVELOPE: usize = 14;
+const ENVELOPE: usize = 17;
 
 const MESSAGES: Format = Format {
     measure: |bytes| match (bytes, ber::header(bytes)) {

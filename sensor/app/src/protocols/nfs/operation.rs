@@ -53,8 +53,9 @@ pub(super) fn bounded(name: &[u8]) -> Vec<u8> {
 
 impl Operation {
     pub fn new(request: &Request, procedure: u32) -> Self {
-        let head = Some(Head { procedure, ..request.head });
-        Self { head, unix: request.unix(), ..Self::default() }
+        let mut head = request.head;
+        head.procedure = procedure;
+        Self { head: Some(head), unix: request.unix(), ..Self::default() }
     }
 
     pub fn set_handle(&mut self, handle: &[u8]) {

@@ -170,7 +170,8 @@ impl Session {
         let name = bounded(name);
         self.size_of_names += name.len();
         if let Some(known) = self.names.get_mut(handle) {
-            return self.size_of_names -= std::mem::replace(known, name).len();
+            self.size_of_names -= std::mem::replace(known, name).len();
+            return;
         }
         let is_full = self.named.len() >= MAX_NAMES;
         if let Some(oldest) = self.named.pop_front_if(|_| is_full) {

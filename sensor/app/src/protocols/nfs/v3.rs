@@ -110,14 +110,15 @@ pub(super) fn reply(
     *status = Some(if procedure == Procedure::Null { 0 } else { xdr.word()? });
     match &step.purpose {
         _ if *status != Some(0) => {}
-        Purpose::Name(name) => {
-            if head.version == 2 || procedure == Procedure::Lookup || xdr.flag()? {
-                let found = handle(&mut xdr, head)?;
-                session.name(found, name);
-                let lookup = step.transaction.filter(|_| procedure == Procedure::Lookup);
-                let lookup = lookup.and_then(|id| session.ledger.get(id));
-                lookup.into_iter().for_each(|entry| entry.content.set_handle(found));
-            }
+        // The reply to a creation need not have the handle.
+        Purpose::Name(name)
+            if head.version == 2 || procedure == Procedure::Lookup || xdr.flag()? =>
+        {
+            let found = handle(&mut xdr, head)?;
+            session.name(found, name);
+            let lookup = step.transaction.filter(|_| procedure == Procedure::Lookup);
+            let lookup = lookup.and_then(|id| session.ledger.get(id));
+            lookup.into_iter().for_each(|entry| entry.content.set_handle(found));
         }
         &Purpose::Read { ref handle, offset } => {
             let block = if head.version == 2 {

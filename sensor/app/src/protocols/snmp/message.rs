@@ -121,7 +121,10 @@ pub(super) fn log(message: &Message, _: At, json: &mut Json) {
     let Ok((_, parsed)) = parse_snmp_generic_message(&message.bytes) else { return };
     json.object("snmp", |json| {
         json.put("version", message.version);
-        let Some(pdu) = pdu(&parsed) else { return _ = json.put("pdu_type", "encrypted") };
+        let Some(pdu) = pdu(&parsed) else {
+            json.put("pdu_type", "encrypted");
+            return;
+        };
         json.put("pdu_type", PDU_TYPES.get(pdu.pdu_type().0 as usize).map(|&(name, _)| name));
         match pdu {
             SnmpPdu::Generic(pdu) if pdu.err != ErrorStatus::NoError => {
