@@ -31,6 +31,8 @@ def wrong_answers(scanner, probe, shared, folder):
             "-k",
             "none",
             *(flag.replace("{folder}", str(folder)) for flag in probe.flags),
+            # By default Suricata drops the alerts of a packet after the fifteenth.
+            *(["--", "--set", "packet-alert-max=255"] if os.environ.get("JUDGE") else []),
         ]
     )
     # A rule that did not load would pass for a near miss.

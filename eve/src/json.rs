@@ -211,6 +211,16 @@ macro_rules! integers {
 
 integers!(u8 u16 u32 u64 usize i32 i64);
 
+impl Scalar for f64 {
+    fn write(self, json: &mut Json) {
+        json.out.extend_from_slice(self.to_string().as_bytes());
+    }
+
+    fn is_absent(&self) -> bool {
+        !self.is_finite()
+    }
+}
+
 impl Scalar for bool {
     fn write(self, json: &mut Json) {
         json.out.extend_from_slice(if self { b"true" } else { b"false" });

@@ -50,6 +50,14 @@ def events(*names, keyword="app-layer-event"):
     return [f"{keyword}:{name};" for name in names]
 
 
+def pairs(*rows):
+    """Each row is options with a place for a value, a value that hits and one that misses."""
+    return {
+        "hit": [row.replace("@", hit) for row, hit, _ in rows],
+        "miss": [row.replace("@", miss) for row, _, miss in rows],
+    }
+
+
 def stream(port, *messages):
     """A whole TCP connection. The messages alternate, the client's first; an empty one passes the turn."""
     frames, next_byte = [], [1000, 5000]

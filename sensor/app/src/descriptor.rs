@@ -4,7 +4,7 @@ use crate::field::FieldTable;
 use crate::logger::AnyLogger;
 use crate::parser::ParserType;
 use crate::recognise::{Fit, Sample};
-use crate::{Event, Protocol, Shorthand};
+use crate::{Event, Protocol, Shorthand, Stage};
 
 pub(crate) struct Descriptor {
     /// Stored and handed off. A new protocol takes the next free one, and none is ever reused.
@@ -25,6 +25,9 @@ pub(crate) struct Descriptor {
     /// Its buffers, frames and other keywords.
     pub fields: &'static dyn FieldTable,
     pub shorthands: &'static [Shorthand],
+    /// For rule hooks and `app-layer-state`: by direction and in order, the names of the states
+    /// between `request_started` and `request_complete`, or a response's.
+    pub states: [&'static [(&'static str, Stage)]; 2],
     /// Its transactions carry files, so the file keywords apply.
     pub has_files: bool,
     pub events: &'static [Event],
@@ -50,6 +53,7 @@ impl Descriptor {
         parser: None,
         fields: &(),
         shorthands: &[],
+        states: [&[], &[]],
         has_files: false,
         events: &[],
         if_missing: None,

@@ -4,7 +4,9 @@ use std::fmt;
 use std::num::NonZeroU8;
 
 use serde::{Deserialize, Serialize};
+use weir_wire::Direction;
 
+use crate::Stage;
 use crate::descriptor::Descriptor;
 use crate::protocols::LIST;
 
@@ -84,6 +86,16 @@ impl Protocol {
 
     pub fn has_files(self) -> bool {
         self.descriptor().has_files
+    }
+
+    /// The named states of one direction of its transactions, in order.
+    pub fn states(self, direction: Direction) -> impl Iterator<Item = (&'static str, Stage)> {
+        let [first, last] = match direction {
+            Direction::ToServer => ["request_started", "request_complete"],
+            Direction::ToClient => ["response_started", "response_complete"],
+        };
+        let own = self.descriptor().states[direction.index()].iter().copied();
+        [(first, Stage::Start)].into_iter().chain(own).chain([(last, Stage::Done)])
     }
 
     pub fn runs_over_udp(self) -> bool {

@@ -74,6 +74,18 @@ impl<'a> Transaction<'a> {
         })
     }
 
+    /// Whether a buffer has no value now, and has had none at an earlier visit.
+    pub fn lacks(&self, buffer: FieldId) -> bool {
+        let Some(field) = buffer.of(self.protocol) else { return true };
+        let mut windows = (0..).map_while(|index| field.window(self.content, self.at(), index));
+        match buffer.spec().shape {
+            Some(Shape::Window) => windows.all(|window| window.size().bytes == 0),
+            // What tells of a file is shown only along with its bytes.
+            _ if buffer.spec().stage == Stage::Body && self.files().next().is_some() => false,
+            _ => !self.any_value(buffer, |_| true),
+        }
+    }
+
     /// `part` is from [`FieldId::name_part`].
     pub fn part(&self, buffer: FieldId, part: &str) -> Option<&'a [u8]> {
         buffer.of(self.protocol)?.part(self.content, self.at(), part)

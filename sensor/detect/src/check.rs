@@ -34,11 +34,13 @@ impl Source {
 pub struct View {
     pub source: Source,
     pub transforms: Box<[Transform]>,
+    /// From the option `to_server` or `to_client`.
+    pub direction: Option<Direction>,
 }
 
 impl View {
     pub fn of(source: Source) -> Self {
-        Self { source, transforms: Box::default() }
+        Self { source, transforms: Box::default(), direction: None }
     }
 
     /// The stage of a transaction from which it can be read. A request's buffers are all ready by
@@ -62,6 +64,17 @@ impl View {
             || stage == Stage::Head && transaction.head_revised
             || self.changes() && transaction.window_due
             || self.source.buffer().is_some_and(frame::is_series)
+    }
+
+    /// Whether it is certain by now that `transaction` does not have it.
+    pub fn is_absent(&self, transaction: &Transaction) -> bool {
+        match &self.source {
+            Source::App(buffer) => {
+                (transaction.is_last() || !self.changes()) && transaction.lacks(*buffer)
+            }
+            Source::Part(buffer, part) => transaction.part(*buffer, part).is_none(),
+            Source::Payload | Source::Header(_) => false,
+        }
     }
 
     /// Whether `test` holds for any of its values in `transaction`.
@@ -109,6 +122,17 @@ impl Check {
     pub fn has_findings(&self) -> bool {
         let finds = |op: &Op| matches!(op, Op::Dataset(test) if test.has_findings());
         matches!(self, Self::Buffer { ops, .. } if ops.last().is_some_and(finds))
+    }
+
+    /// Whether it can be made on what goes in `direction`.
+    pub fn has_direction(&self, direction: Direction) -> bool {
+        match self {
+            Self::Buffer { view, .. } => {
+                view.direction.is_none_or(|only| only == direction)
+                    && view.source.buffer().is_none_or(|it| it.spec().stage_in(direction).is_some())
+            }
+            Self::Fact(fact) => fact.has_direction(direction),
+        }
     }
 
     pub fn payload_ops(&self) -> Option<&[Op]> {

@@ -1,5 +1,6 @@
 //! Verifies candidates in order, and applies what their matches do to the flow.
 
+mod effects;
 mod files;
 mod frames;
 
@@ -9,8 +10,8 @@ use weir_app::{App, Transaction};
 use weir_wire::protocol;
 
 use crate::check::{Check, Source};
-use crate::keyword::flow::{self, Spoken};
 use crate::keyword::frame;
+use crate::keyword::speaks::Spoken;
 use crate::marks::Progress;
 use crate::program::{Block, Op};
 use crate::scratch::Tools;
@@ -42,9 +43,9 @@ pub struct Commit<'a> {
     subject: &'a Subject<'a>,
     marks: &'a mut Marks,
     matches: &'a mut Vec<Match>,
-    spoken: Spoken,
     findings: weir_flow::Findings,
     pass: Pass,
+    bypass: bool,
     earlier_matches: usize,
     /// For the profiler.
     began: Option<u64>,
@@ -62,13 +63,16 @@ impl<'a> Commit<'a> {
         matches: &'a mut Vec<Match>,
     ) -> Self {
         tools.machine.lookups.adopt(&detector.lists);
+        if detector.reads_flows() {
+            tools.flow.spoken = app.map(Spoken::of).unwrap_or_default();
+        }
         let mut commit = Self {
-            spoken: app.and_then(|app| flow::spoken(app, subject.heading())),
             findings: subject
                 .packet
                 .map(|_| std::mem::take(&mut tools.findings))
                 .unwrap_or_default(),
             pass: Pass::Nothing,
+            bypass: false,
             earlier_matches: matches.len(),
             began,
             detector,
@@ -77,7 +81,7 @@ impl<'a> Commit<'a> {
             marks,
             matches,
         };
-        if !commit.marks.is_passed() {
+        if !commit.marks.is_silenced() {
             if let Some(packet) = subject.packet {
                 let tagged =
                     |id| commit.matches.push(Match { id, on: MatchedOn::Tag, findings: None });
@@ -88,9 +92,15 @@ impl<'a> Commit<'a> {
         commit
     }
 
-    /// Lets `pass` rules have their effect.
+    /// Lets `pass` and `bypass` rules have their effect.
     #[inline]
-    pub fn finish(self) {
+    pub fn finish(mut self) {
+        if self.marks.has_variables() {
+            self.show_variables();
+        }
+        if self.bypass {
+            self.marks.bypass();
+        }
         if self.pass != Pass::Nothing {
             let is_pass = |found: &Match| {
                 self.detector
@@ -141,7 +151,7 @@ impl<'a> Commit<'a> {
     }
 
     fn admits(&self, signature: &Signature) -> bool {
-        signature.admits(self.subject, self.marks, self.spoken, &self.detector.lists)
+        signature.admits(self.subject, self.marks, &self.tools.flow, &self.detector.lists)
             && signature.admits_segment(self.subject, self.findings)
     }
 
@@ -158,6 +168,7 @@ impl<'a> Commit<'a> {
         let mut on = MatchedOn::Packet;
         for check in &signature.checks {
             match check.payload_ops() {
+                Some(ops) if signature.reads_whole_stream() => on = self.match_stream_frame(ops)?,
                 Some(ops) => on = self.match_payload(signature.kind, ops)?,
                 None if self.header_matches(check) => {}
                 None => return None,
@@ -187,7 +198,10 @@ impl<'a> Commit<'a> {
     fn header_matches(&mut self, check: &Check) -> bool {
         let Check::Buffer { view, ops } = check else { return false };
         let Source::Header(header) = view.source else { return false };
-        let mut matches = |bytes: &[u8]| self.tools.machine.matches(ops, Block::whole(bytes));
+        let Tools { machine, transformer, .. } = &mut *self.tools;
+        let mut matches = |bytes: &[u8]| {
+            machine.matches(ops, Block::whole(transformer.apply(&view.transforms, bytes)))
+        };
         match (self.subject.packet, header.address_in(self.subject)) {
             (Some(packet), _) => header.of(packet).is_some_and(matches),
             (None, Some(IpAddr::V4(address))) => matches(&address.octets()),
@@ -201,7 +215,7 @@ impl<'a> Commit<'a> {
         if self.marks.stores_files(transaction.id, transaction.direction) {
             transaction.files().for_each(|file| file.choose());
         }
-        if self.marks.is_passed() {
+        if self.marks.is_silenced() {
             return;
         }
         if transaction.holds_only_frames() {
@@ -211,8 +225,8 @@ impl<'a> Commit<'a> {
         let Tools { prefilter, transformer, queue, resumed, .. } = &mut *self.tools;
         resumed.clear();
         self.marks.take_progress(transaction.id, transaction.direction, |progress| {
-            resumed
-                .extend(detector.index_of.get(&progress.rule).map(|&rule| (rule, progress.checks)));
+            let rule = detector.on_transactions(progress.rule, transaction.direction);
+            resumed.extend(rule.map(|rule| (rule, progress.checks)));
         });
         resumed.sort_unstable();
         queue.extend(resumed.iter().map(|&(rule, _)| rule));
@@ -284,8 +298,8 @@ impl<'a> Commit<'a> {
                 continue;
             }
             let is_ready = match check {
-                Check::Buffer { view, .. } if view.source.buffer().is_some() && view.changes() => {
-                    view.is_fresh(transaction)
+                Check::Buffer { view, ops } if view.source.buffer().is_some() && view.changes() => {
+                    view.is_fresh(transaction) || transaction.is_last() && Op::allow_absence(ops)
                 }
                 Check::Buffer { view, .. } => {
                     view.stage(transaction.direction) <= transaction.stage
@@ -307,7 +321,9 @@ impl<'a> Commit<'a> {
         let Tools { machine, transformer, .. } = &mut *self.tools;
         let subject = self.subject;
         match check {
-            Check::Fact(fact) => fact.holds(transaction, subject.time, &self.detector.lists),
+            Check::Fact(fact) => {
+                fact.holds(transaction, self.marks, subject.time, &self.detector.lists)
+            }
             Check::Buffer { view, ops } => match view.source {
                 Source::Header(_) => self.header_matches(check),
                 Source::Payload => subject
@@ -321,7 +337,7 @@ impl<'a> Commit<'a> {
                         any |= matches;
                         matches && !machine.wants_more_values()
                     });
-                    any
+                    any || Op::allow_absence(ops) && view.is_absent(transaction)
                 }
             },
         }
@@ -329,7 +345,10 @@ impl<'a> Commit<'a> {
 
     /// `spans_packets` is whether the match was on a stream or a transaction.
     fn fire(&mut self, signature: &Signature, spans_packets: bool, on: impl FnOnce() -> MatchedOn) {
+        let mut passes_flow = spans_packets || signature.judges_flow;
         if let Some(extras) = &signature.extras {
+            self.bypass |= extras.controls.bypass;
+            passes_flow = extras.controls.passes_flow.unwrap_or(passes_flow);
             extras.state.iter().for_each(|state| state.apply(self.marks));
             extras.filestore.iter().for_each(|store| self.choose_in_flow(store));
             if !extras.tags.is_empty() {
@@ -337,16 +356,14 @@ impl<'a> Commit<'a> {
             }
         }
         if signature.pass {
-            self.pass = self.pass.max(if spans_packets || signature.judges_flow {
-                Pass::Flow
-            } else {
-                Pass::Packet
-            });
+            self.pass = self.pass.max(if passes_flow { Pass::Flow } else { Pass::Packet });
         }
+        let captured = self.keep_taken();
         let lookups = &mut self.tools.machine.lookups;
         if signature.reports && !lookups.is_repeat(self.subject.time) {
-            let findings = lookups.take_findings();
-            self.matches.push(Match { id: signature.id, on: on(), findings });
+            let mut found = Match { id: signature.id, findings: lookups.take_findings(), on: on() };
+            self.add_findings(signature, &mut found, captured);
+            self.matches.push(found);
         }
     }
 }

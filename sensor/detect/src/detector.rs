@@ -10,15 +10,18 @@ use hashbrown::{HashMap, HashSet};
 use weir_app::{App, Protocol};
 use weir_matcher::Builder;
 use weir_rules::{Action, AddressSet, Role, Rule, RuleId, RuleSet, RuleSetHash, Shard, Skipped};
+use weir_wire::Direction;
 
 use crate::class::Classifier;
 use crate::commit::Commit;
+use crate::keyword::control::request_matched;
+use crate::keyword::flow::FlowTest;
 use crate::labels::Labels;
 use crate::lists::Lists;
 use crate::marks::Name;
 use crate::packet_rules::PacketRules;
 use crate::parse::Parser;
-use crate::signature::Signature;
+use crate::signature::{Kind, Signature};
 use crate::transaction_rules::TransactionRules;
 use crate::{Cause, Class, Config, Marks, Match, MatchedOn, Scratch, Subject};
 
@@ -51,6 +54,10 @@ pub struct CompiledRules {
     /// In the order of evaluation.
     pub(crate) signatures: Vec<Signature>,
     pub(crate) index_of: HashMap<RuleId, u32>,
+    /// The second signature of each rule that has two.
+    companion_of: HashMap<RuleId, u32>,
+    reads_flows: bool,
+    meters_flows: bool,
     pub(crate) packet_rules: PacketRules,
     pub(crate) transaction_rules: TransactionRules,
     pub(crate) classifier: Classifier,
@@ -86,10 +93,15 @@ impl Detector {
 
         let mut parser = Parser::new(config);
         let (mut signatures, mut skipped) = (Vec::with_capacity(present.len()), Vec::new());
-        let (mut written, mut loaded) = (HashSet::new(), 0);
+        let (mut written, mut loaded, mut companion_of) = (HashSet::new(), 0, HashMap::new());
         for (rule, role) in present {
             match parser.parse(rule, role == Role::Silent) {
-                Ok(signature) => {
+                Ok((signature, companion)) => {
+                    if let Some(companion) = companion {
+                        companion_of.insert(rule.id, signatures.len() as u32);
+                        written.insert(request_matched(rule.id));
+                        signatures.push(companion);
+                    }
                     signatures.push(signature);
                     written.extend(written_by(rule));
                     loaded += usize::from(role == Role::Alert);
@@ -106,7 +118,12 @@ impl Detector {
             .iter()
             .map(|signature| &signature.scope)
             .filter(|scope| seen.insert(Arc::as_ptr(scope)));
+        let flow_tests = || signatures.iter().flat_map(Signature::flow_tests);
         let compiled = CompiledRules {
+            companion_of,
+            reads_flows: flow_tests().any(FlowTest::needs_facts)
+                || signatures.iter().any(Signature::reads_whole_stream),
+            meters_flows: flow_tests().any(|test| matches!(test, FlowTest::Elephant(_))),
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
             classifier: Classifier::new(scopes.map(|scope| &**scope)),
             index_of: signatures.iter().map(|signature| signature.id).zip(0..).collect(),
@@ -145,6 +162,27 @@ impl Detector {
     #[inline]
     pub fn audits_tcp(&self) -> bool {
         self.audits_tcp
+    }
+
+    /// The signature of `rule` that is matched against transactions in `direction`.
+    pub(crate) fn on_transactions(&self, rule: RuleId, direction: Direction) -> Option<u32> {
+        [&self.companion_of, &self.index_of].into_iter().find_map(|table| {
+            table.get(&rule).copied().filter(|&index| {
+                let signature = &self.signatures[index as usize];
+                signature.kind == Kind::Transaction && signature.scope.has_direction(direction)
+            })
+        })
+    }
+
+    /// Whether [`Scratch::note_flow`] must precede each subject of a flow.
+    #[inline]
+    pub fn reads_flows(&self) -> bool {
+        self.reads_flows
+    }
+
+    /// Whether [`Marks::meter`] must, too.
+    pub fn meters_flows(&self) -> bool {
+        self.meters_flows
     }
 
     /// What the rules of all shards need to know about files.
@@ -191,6 +229,9 @@ impl Detector {
                 .and_then(|signature| signature.extras.as_ref())
                 .is_some_and(|extras| !extras.tags.is_empty())
         };
+        if !self.meters_flows {
+            marks.drop_meters();
+        }
         marks.retain(|name| self.written.contains(&name), |id| signature(id).is_some(), tags);
     }
 
@@ -284,5 +325,8 @@ fn rank(rule: &Rule) -> impl Ord + use<> {
         .position(|&action| action == rule.action);
     let bits = urgency(rule.state.flowbits.iter().map(|bit| bit.op.is_test()));
     let numbers = urgency(rule.state.flowints.iter().map(|number| number.op.is_test()));
-    (action.unwrap_or(3), bits, numbers, rule.priority(), rule.id.sid, rule.id.gid)
+    let reads_texts = rule.keywords().any(|keyword| matches!(keyword.name, "flowvar" | "pktvar"));
+    let texts = [reads_texts.then_some(true), rule.stores_values().then_some(false)];
+    let texts = urgency(texts.into_iter().flatten());
+    (action.unwrap_or(3), bits, numbers, texts, rule.priority(), rule.id.sid, rule.id.gid)
 }

@@ -36,7 +36,7 @@ pub use commit::Commit;
 pub use config::Config;
 pub use detector::{Candidates, CompileError, Detector, check};
 pub use lists::{DatasetStep, Findings};
-pub use marks::Marks;
+pub use marks::{ElephantConfig, Marks};
 pub use profile::{Profile, RuleCost};
 pub use scratch::Scratch;
 pub use subject::{Match, MatchedOn, Subject};

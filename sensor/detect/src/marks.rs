@@ -1,11 +1,20 @@
 //! What the rules remember about one flow.
 
+mod meter;
+mod transactions;
+mod variables;
+
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use weir_rules::{RuleId, Tag, TagUnit};
 use weir_wire::{Direction, Time};
 use xxhash_rust::xxh3::xxh3_64;
+
+pub use self::meter::ElephantConfig;
+use self::meter::Meter;
+use self::variables::Variables;
+pub use self::variables::{Taken, Variable};
 
 /// A `tag` by time or size also ends after this many packets.
 const MOST_TAGGED_PACKETS: u32 = 256;
@@ -17,6 +26,9 @@ const MOST_STORES: usize = 128;
 pub struct Name(u64);
 
 impl Name {
+    /// The bit of a transaction whose record `config` has switched off.
+    pub const UNLOGGED: Self = Self(0);
+
     pub fn of(name: &str) -> Self {
         Self(xxh3_64(name.as_bytes()))
     }
@@ -36,6 +48,12 @@ struct Stored {
     tags: Vec<Tagging>,
     /// Where `filestore` has chosen the files that are yet to come: in one transaction, or in all.
     stores: Vec<(Option<u64>, Direction)>,
+    /// A `bypass` rule has ended all parsing and inspection of the flow.
+    bypassed: bool,
+    /// The bits of open transactions, oldest first.
+    transaction_bits: Vec<(u64, Name)>,
+    variables: Option<Box<Variables>>,
+    meters: Option<Box<[Meter; 2]>>,
 }
 
 /// How far a rule has come in one direction of an open transaction.
@@ -75,6 +93,14 @@ impl Marks {
                 + bytes(&stored.progress)
                 + bytes(&stored.tags)
                 + bytes(&stored.stores)
+                + bytes(&stored.transaction_bits)
+                + stored.variables.as_deref().map_or(0, Variables::heap_bytes)
+                + stored
+                    .meters
+                    .iter()
+                    .flat_map(|both| &**both)
+                    .map(Meter::heap_bytes)
+                    .sum::<usize>()
         })
     }
 
@@ -89,6 +115,10 @@ impl Marks {
         let Some(other) = other.0 else { return };
         let ours = self.stored();
         ours.passed |= other.passed;
+        ours.bypassed |= other.bypassed;
+        ours.variables = ours.variables.take().or(other.variables);
+        ours.meters = ours.meters.take().or(other.meters);
+        unite(&mut ours.transaction_bits, other.transaction_bits, |&bit| bit);
         unite(&mut ours.bits, other.bits, |&name| name);
         unite(&mut ours.numbers, other.numbers, |&(name, _)| name);
         unite(&mut ours.progress, other.progress, |entry| {
@@ -127,6 +157,7 @@ impl Marks {
         if let Some(stored) = &mut self.0 {
             stored.bits.retain(|&name| writes(name));
             stored.numbers.retain(|&(name, _)| writes(name));
+            stored.transaction_bits.retain(|&(_, name)| name == Name::UNLOGGED || writes(name));
             stored.progress.retain(|entry| evaluates(entry.rule));
             stored.tags.retain(|tag| tags(tag.rule));
         }
@@ -143,7 +174,33 @@ impl Marks {
     }
 
     pub(crate) fn pass(&mut self) {
-        *self.stored() = Stored { passed: true, ..Stored::default() };
+        self.silence().passed = true;
+    }
+
+    /// A `bypass` rule has matched: nobody needs any more of the flow's payload.
+    #[inline]
+    pub fn is_bypassed(&self) -> bool {
+        self.0.as_ref().is_some_and(|stored| stored.bypassed)
+    }
+
+    pub(crate) fn bypass(&mut self) {
+        self.silence().bypassed = true;
+    }
+
+    /// No rule is evaluated any more.
+    #[inline]
+    pub(crate) fn is_silenced(&self) -> bool {
+        self.0.as_ref().is_some_and(|stored| stored.passed || stored.bypassed)
+    }
+
+    /// Keeps only what records still need.
+    fn silence(&mut self) -> &mut Stored {
+        let stored = self.stored();
+        let Stored { passed, bypassed, variables, mut transaction_bits, .. } =
+            std::mem::take(stored);
+        transaction_bits.retain(|&(_, name)| name == Name::UNLOGGED);
+        *stored = Stored { passed, bypassed, variables, transaction_bits, ..Stored::default() };
+        stored
     }
 
     pub(crate) fn bits(&self) -> &[Name] {

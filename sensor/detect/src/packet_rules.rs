@@ -138,8 +138,8 @@ impl PacketRules {
                 (0, u64::MAX)
             };
             let ops = signature.checks.iter().find_map(Check::payload_ops).unwrap_or_default();
-            let choice =
-                clue::choose(ops, sizes, Input::Stream.typical_length()).filter(|_| sizes.1 > 0);
+            let choice = clue::choose(ops, sizes, Input::Stream.typical_length())
+                .filter(|_| sizes.1 > 0 && !signature.reads_whole_stream());
             match (signature.state().and_then(|state| state.required_bit()), choice) {
                 (Some(bit), choice)
                     if choice.is_none_or(|choice| choice.worth < WORTH_OF_A_FLOWBIT) =>

@@ -1,21 +1,27 @@
 //! From a rule's keywords to its [`Signature`].
 
 mod buffers;
+mod parts;
 
 use std::sync::Arc;
 
 use hashbrown::HashSet;
 use weir_app::Event;
-use weir_rules::{Action, BitOp, Dialect, Keyword, Rule};
+use weir_rules::{Action, BitOp, CaptureScope, Dialect, Keyword, Rule};
 use weir_wire::{Direction, protocol};
 
 use self::buffers::Buffers;
+use self::parts::Part;
 use crate::cause::{Cause, Result};
 use crate::check::{Check, Source};
+use crate::keyword::control::Controls;
 use crate::keyword::fact::FactTest;
 use crate::keyword::file::{self, FileTest, Filestore, StoreScope};
 use crate::keyword::flow::{FlowOptions, FlowTest};
+use crate::keyword::frame;
 use crate::keyword::header::{HeaderTest, ip_protocols};
+use crate::keyword::progress::ProgressTest;
+use crate::keyword::speaks::Speaks;
 use crate::keyword::state::StateOps;
 use crate::keyword::stream_event::TcpTest;
 use crate::lists::{self, AddressTest};
@@ -39,15 +45,33 @@ impl<'a> Parser<'a> {
         Self { config, scopes: HashSet::new() }
     }
 
-    /// A `silent` rule is evaluated only for what it does to flows.
-    pub fn parse(&mut self, rule: &Rule, silent: bool) -> Result<Signature> {
+    /// A `silent` rule is evaluated only for what it does to flows. Some rules need a second
+    /// signature: see [`Part`].
+    pub fn parse(&mut self, rule: &Rule, silent: bool) -> Result<(Signature, Option<Signature>)> {
+        let (signature, companion) = self.parse_part(rule, silent, Part::Main)?;
+        let companion = companion.map(|part| self.parse_part(rule, silent, part)).transpose()?;
+        Ok((signature, companion.map(|(signature, _)| signature)))
+    }
+
+    /// Also gives the part that it leaves to another signature.
+    fn parse_part(
+        &mut self,
+        rule: &Rule,
+        silent: bool,
+        part: Part,
+    ) -> Result<(Signature, Option<Part>)> {
+        let (controls, facts) = Controls::of(&rule.state);
         let mut draft = Draft {
+            part,
+            companion: None,
+            is_transactional: false,
             rule,
             scope: Scope::of(rule)?,
             flow: FlowOptions::default(),
             buffers: Buffers::new(rule, self.config.pcre_match_limit),
-            facts: Vec::new(),
+            facts,
             extras: Extras {
+                controls,
                 state: StateOps::new(&rule.state),
                 tags: if silent { Vec::new() } else { rule.state.tags.clone() },
                 ..Extras::default()
@@ -63,8 +87,14 @@ impl<'a> Parser<'a> {
         let checks = draft.take_checks()?;
         let kind = draft.kind(&checks);
         let writes_xbits = rule.state.xbits.iter().any(|bit| !bit.op.is_test());
-        let pass = rule.action == Action::Pass;
-        Ok(Signature {
+        if kind != Kind::Transaction && !draft.extras.controls.bits.is_empty() {
+            return Err(Cause::Misplaced("`config` and `track tx` need a rule on transactions"));
+        }
+        let (silent, pass) = match part {
+            Part::Request => (true, false),
+            _ => (silent, rule.action == Action::Pass),
+        };
+        let signature = Signature {
             id: rule.id,
             kind,
             pass,
@@ -79,12 +109,16 @@ impl<'a> Parser<'a> {
                 .clone(),
             checks: checks.into(),
             extras: (!draft.extras.is_empty()).then(|| Box::new(draft.extras)),
-        })
+        };
+        Ok((signature, draft.companion))
     }
 }
 
 struct Draft<'a> {
     rule: &'a Rule,
+    part: Part,
+    companion: Option<Part>,
+    is_transactional: bool,
     scope: Scope,
     flow: FlowOptions,
     buffers: Buffers<'a>,
@@ -117,7 +151,41 @@ impl Draft<'_> {
             }
             "flow.age" => self.extras.flow_tests.push(FlowTest::Age(argument.parse()?)),
             "stream_size" => self.extras.flow_tests.push(FlowTest::stream_size(argument)?),
-            "app-layer-protocol" => self.extras.flow_tests.push(FlowTest::speaks(argument)?),
+            "flow.pkts"
+            | "flow.pkts_toserver"
+            | "flow.pkts_toclient"
+            | "flow.bytes"
+            | "flow.bytes_toserver"
+            | "flow.bytes_toclient" => {
+                self.extras.flow_tests.push(FlowTest::total(name, argument)?)
+            }
+            "flow.elephant" => self.extras.flow_tests.push(FlowTest::elephant(argument)?),
+            "flowvar" | "pktvar" => {
+                let scope =
+                    if name == "flowvar" { CaptureScope::Flow } else { CaptureScope::Packet };
+                self.extras.flow_tests.push(FlowTest::variable(scope, argument)?);
+            }
+            "bypass" => self.extras.controls.bypass = true,
+            "config" => self.extras.controls.configure(argument)?,
+            Keyword::PASS_SCOPE => self.extras.controls.passes_flow = Some(argument == "flow"),
+            Keyword::TRANSACTIONAL => self.is_transactional = true,
+            Keyword::HOOK if self.scope.apps.is_none() => {
+                let hooks = [("flow_start", true), ("all", false)];
+                let is_start = one_of(argument, "flow_start or all", &hooks)?;
+                let test = if is_start { FlowTest::FirstInDirection } else { FlowTest::AnyPacket };
+                self.extras.flow_tests.push(test);
+            }
+            Keyword::HOOK | "app-layer-state" => self
+                .facts
+                .push(FactTest::Progress(ProgressTest::parse(argument, &self.rule.protocol)?)),
+            "frame" if frame::whole_stream(argument, self.rule).is_some() => {
+                self.scope.keep_apps(Protocols::of(frame::whole_stream(argument, self.rule)))?;
+                (self.extras.reads_whole_stream, self.flow.only_stream) = (true, true);
+                self.buffers.add("pkt_data", "")?;
+            }
+            "app-layer-protocol" => {
+                self.extras.flow_tests.push(FlowTest::Speaks(Speaks::parse(argument)?))
+            }
             "app-layer-event" => match Event::from_name(unquoted(argument)) {
                 Some(event) if event.protocol().is_some() => {
                     self.facts.push(FactTest::Event(event))
@@ -174,6 +242,7 @@ impl Draft<'_> {
 
         let mut checks = self.buffers.take_checks()?;
         checks.extend(self.facts.drain(..).map(|fact| Check::Fact(Box::new(fact))));
+        self.keep_part(&mut checks)?;
         for check in &checks {
             match check {
                 Check::Fact(fact) => {
@@ -186,7 +255,7 @@ impl Draft<'_> {
                         self.extras.frame.or(buffer.spec().is_frame.then_some(buffer));
                     self.scope.keep_apps(Protocols::of(buffer.protocols().iter().copied()))?;
                     self.scope.keep_directions(|direction| {
-                        sees_request || buffer.spec().stage_in(direction).is_some()
+                        sees_request || check.has_direction(direction)
                     })?;
                 }
             }
@@ -240,7 +309,7 @@ impl Draft<'_> {
         let wants_packet = tests_header
             || self.flow.no_stream
             || &*self.rule.protocol == "tcp-pkt"
-            || flow_tests.iter().any(|test| matches!(test, FlowTest::Age(_)));
+            || flow_tests.iter().any(FlowTest::is_of_packet);
         let is_placed = ops
             .iter()
             .any(|op| matches!(op, Op::Content(content) if content.has_depth_or_offset()))

@@ -1,9 +1,11 @@
 //! The payload keywords of one buffer, as a flat program that moves a cursor and can backtrack.
 
+pub mod asn1;
 pub mod base64;
 pub mod ber;
 pub mod bytes;
 pub mod content;
+pub mod entropy;
 pub mod length;
 pub mod pcre;
 pub mod regex;
@@ -11,15 +13,18 @@ pub mod variable;
 
 use weir_app::Value;
 
+use self::asn1::Asn1;
 use self::base64::Base64Decode;
 use self::ber::Ber;
 use self::bytes::{ByteExtract, ByteJump, ByteMath, ByteTest};
 use self::content::Content;
+use self::entropy::Entropy;
 use self::length::{IsDataAt, Size};
 use self::pcre::Pcre;
 use self::regex::MatchSpace;
 use self::variable::Values;
 use crate::lists::{DatasetTest, Lookups};
+use crate::marks::Taken;
 
 /// The most occurrences that one rule may try in one buffer.
 const STEP_LIMIT: u32 = 3000;
@@ -35,6 +40,12 @@ pub enum Op {
     Size(Size),
     Base64(Box<Base64Decode>),
     Ber(Ber),
+    Asn1(Box<Asn1>),
+    Entropy(Box<Entropy>),
+    /// The rule also matches without the buffer. With it, only if `or_else` leaves that to the rest.
+    Absent {
+        or_else: bool,
+    },
     Dataset(Box<DatasetTest>),
 }
 
@@ -52,8 +63,13 @@ impl Op {
             Self::Size(size) => size.relative,
             Self::Base64(decode) => decode.relative,
             Self::Ber(_) => true,
-            Self::Dataset(_) => false,
+            Self::Asn1(test) => test.relative,
+            Self::Dataset(_) | Self::Entropy(_) | Self::Absent { .. } => false,
         }
+    }
+
+    pub fn allow_absence(ops: &[Self]) -> bool {
+        ops.iter().any(|op| matches!(op, Self::Absent { .. }))
     }
 
     pub fn memory(&self) -> usize {
@@ -67,6 +83,8 @@ impl Op {
                 | Self::ByteMath(_) => size_of::<ByteMath>(),
                 Self::Dataset(_) => size_of::<DatasetTest>(),
                 Self::Base64(decode) => decode.ops.iter().map(Self::memory).sum(),
+                Self::Asn1(_) | Self::Entropy(_) => size_of::<Entropy>(),
+                Self::Absent { .. } => 0,
                 Self::IsDataAt(_) | Self::Size(_) | Self::Ber(_) => 0,
             }
     }
@@ -76,6 +94,7 @@ impl Op {
             Self::Content(content) => !content.negated,
             Self::Pcre(pcre) => !pcre.negated,
             Self::Dataset(_) => false,
+            Self::Asn1(_) | Self::Entropy(_) | Self::Absent { .. } => false,
             Self::ByteJump(_) | Self::ByteExtract(_) | Self::ByteMath(_) | Self::Ber(_) => true,
             Self::ByteTest(_) | Self::IsDataAt(_) | Self::Size(_) | Self::Base64(_) => false,
         }
@@ -120,6 +139,10 @@ pub struct Machine {
     steps: u32,
     space: MatchSpace,
     decoded: Vec<u8>,
+    /// Made for the first rule that captures.
+    space_for_groups: Option<MatchSpace>,
+    /// What the current rule has captured or measured. It counts once the whole rule has matched.
+    pub taken: Vec<Taken>,
     pub lookups: Lookups,
     /// How often a program was given up at the step limit or at PCRE's.
     pub limits_reached: u64,
@@ -167,6 +190,9 @@ impl Machine {
                 Op::Dataset(test) if self.lookups.holds(test, bytes) => Some(cursor),
                 Op::Dataset(_) => return Outcome::Never,
                 Op::Ber(ber) => ber.target(bytes, cursor),
+                Op::Asn1(test) => stay(test.holds(bytes, cursor)),
+                Op::Entropy(test) => stay(self.has_entropy(test, bytes)),
+                Op::Absent { or_else } => stay(*or_else),
             };
             let Some(next) = next else { return Outcome::Retry };
             (ops, cursor) = (rest, next);
@@ -199,6 +225,9 @@ impl Machine {
             };
             let origin = if pcre.relative { at } else { 0 };
             if let Some(outcome) = self.continue_at(rest, block, origin + end) {
+                if outcome == Outcome::Match && pcre.has_captures() {
+                    self.capture(pcre, &block.bytes[origin..], skip);
+                }
                 return outcome;
             }
             skip = start.max(skip) + 1;
@@ -233,6 +262,20 @@ impl Machine {
         })
     }
 
+    #[cold]
+    fn capture(&mut self, pcre: &Pcre, subject: &[u8], skip: usize) {
+        let space = &mut self.space_for_groups;
+        let space = space.get_or_insert_with(|| MatchSpace::for_groups(pcre::MOST_GROUPS));
+        pcre.capture(&pcre.regex.groups(subject, skip, space), &mut self.taken);
+    }
+
+    #[inline(never)]
+    fn has_entropy(&mut self, test: &Entropy, bytes: &[u8]) -> bool {
+        let entropy = test.measure(bytes);
+        self.taken.extend(entropy.map(|entropy| Taken::Entropy(test.name.clone(), entropy)));
+        entropy.is_some()
+    }
+
     fn matches_decoded(&mut self, decode: &Base64Decode, bytes: &[u8], cursor: usize) -> bool {
         let mut decoded = std::mem::take(&mut self.decoded);
         decode.decode(bytes, cursor, &mut decoded);
@@ -245,6 +288,7 @@ impl Machine {
     /// Call before each rule.
     pub fn forget_values(&mut self) {
         self.values.clear();
+        self.taken.clear();
         self.lookups.begin_rule();
     }
 }

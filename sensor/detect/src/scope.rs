@@ -1,6 +1,6 @@
 //! The traffic that a rule applies to: its header, and the keywords that narrow it.
 
-use weir_app::Protocol;
+use weir_app::{Protocol, snort3};
 use weir_rules::{Endpoint, Rule};
 use weir_wire::{Direction, protocol};
 
@@ -58,8 +58,11 @@ impl IpProtocols {
 /// Snort 3's `service`: a flow that speaks one of them need not be on the header's ports.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Services {
-    known: Protocols,
-    has_unknown: bool,
+    on_any_port: Protocols,
+    /// The protocols whose flows are left out even on the header's ports.
+    excluded: Protocols,
+    /// Flows on the header's ports are left to another signature of the rule.
+    only_elsewhere: bool,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -155,15 +158,51 @@ impl Scope {
         }
     }
 
+    /// Snort goes by the ports until it knows a flow's service, so a rule's own ports hold for all.
     pub fn set_services<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
-        let mut services = Services { known: Protocols(0), has_unknown: false };
+        let (mut known, mut has_unknown) = (Protocols(0), false);
         for name in names {
-            match Protocol::from_name(name) {
-                Some(protocol) => services.known.0 |= Protocols::covered_by(protocol).0,
-                None => services.has_unknown = true,
+            match Protocol::from_name(name).filter(|&protocol| snort3::recognises(protocol)) {
+                Some(protocol) => known.0 |= Protocols::covered_by(protocol).0,
+                None => has_unknown = true,
             }
         }
-        self.services = Some(services);
+        let goes_by_ports =
+            has_unknown || !self.source.ports.is_any() || !self.destination.ports.is_any();
+        let is_other =
+            |&it: &Protocol| !goes_by_ports && snort3::recognises(it) && !known.contains(it);
+        let excluded = Protocols::of(Protocol::ALL.iter().copied().filter(is_other));
+        self.services = Some(Services { on_any_port: known, excluded, only_elsewhere: false });
+    }
+
+    /// Whether `service` names `protocol`.
+    pub fn serves(&self, protocol: Protocol) -> bool {
+        self.services.is_some_and(|services| services.on_any_port.contains(protocol))
+    }
+
+    /// Whether it holds between a client on any port and a server on `port`.
+    pub fn has_server_port(&self, port: u16) -> bool {
+        let has = |client: &Endpoint, server: &Endpoint| {
+            client.ports.is_any() && server.ports.contains(port)
+        };
+        has(&self.source, &self.destination) || has(&self.destination, &self.source)
+    }
+
+    /// Makes flows of `protocol` go by the ports, though it is a service.
+    pub fn keep_to_ports(&mut self, protocol: Protocol) {
+        if let Some(services) = &mut self.services {
+            services.on_any_port.0 &= !Protocols::covered_by(protocol).0;
+        }
+    }
+
+    /// Leaves out the flows that are on the header's ports.
+    pub fn keep_off_ports(&mut self) {
+        self.services.iter_mut().for_each(|services| services.only_elsewhere = true);
+    }
+
+    /// Turns it to the answers of the traffic that the header describes.
+    pub fn reverse(&mut self) {
+        std::mem::swap(&mut self.source, &mut self.destination);
     }
 
     pub fn has_direction(&self, direction: Direction) -> bool {
@@ -182,9 +221,7 @@ impl Scope {
     /// Whether a flow that speaks `app` can be within it.
     pub fn has_app(&self, app: Protocol) -> bool {
         self.apps.is_none_or(|apps| apps.contains(app))
-            && self
-                .services
-                .is_none_or(|services| services.has_unknown || services.known.contains(app))
+            && self.services.is_none_or(|services| !services.excluded.contains(app))
     }
 
     /// Few flows are within it, for its ports or its application protocol.
@@ -219,15 +256,16 @@ impl Scope {
         if !within {
             return false;
         }
-        let any_port =
-            self.services.zip(app).is_some_and(|(services, app)| services.known.contains(app));
+        let services =
+            self.services.filter(|it| app.is_some_and(|app| it.on_any_port.contains(app)));
         let between = |from: &Endpoint, to: &Endpoint| {
             let on_ports = match subject.ports {
-                _ if any_port => true,
                 Some((src, dst)) => from.ports.contains(src) && to.ports.contains(dst),
                 None => from.ports.is_any() && to.ports.is_any(),
             };
-            on_ports && from.addresses.contains(subject.src) && to.addresses.contains(subject.dst)
+            services.map_or(on_ports, |services| !(services.only_elsewhere && on_ports))
+                && from.addresses.contains(subject.src)
+                && to.addresses.contains(subject.dst)
         };
         between(&self.source, &self.destination)
             || self.bidirectional && between(&self.destination, &self.source)

@@ -2,6 +2,7 @@
 
 use weir_flow::Findings;
 
+use crate::keyword::flow::FlowFacts;
 use crate::prefilter;
 use crate::profile::{Profile, Profiler};
 use crate::program::Machine;
@@ -25,6 +26,8 @@ pub struct Tools {
     pub queue: Vec<u32>,
     /// (rule, checks that it has passed) in the transaction being visited.
     pub resumed: Vec<(u32, u8)>,
+    /// Of the current subject.
+    pub flow: FlowFacts,
     /// Of the next packet.
     pub findings: Findings,
 }
@@ -38,6 +41,12 @@ impl Scratch {
     /// Times one inspection in `every` by `clock`, which gives nanoseconds.
     pub fn sample_costs(&mut self, clock: fn() -> u64, every: u32) {
         self.tools.profiler.sample(clock, every);
+    }
+
+    /// For the next subject, if [`Detector::reads_flows`](crate::Detector::reads_flows): its flow's
+    /// packets and bytes by direction, and where in the stream its last run begins.
+    pub fn note_flow(&mut self, totals: [[u64; 2]; 2], stream_offset: u64) {
+        (self.tools.flow.totals, self.tools.flow.stream_offset) = (totals, stream_offset);
     }
 
     /// The work since the last call, scaled up from the sample.

@@ -6,8 +6,9 @@ use weir_app::FieldId;
 use weir_rules::{RuleId, Tag};
 
 use crate::check::Check;
+use crate::keyword::control::Controls;
 use crate::keyword::file::Filestore;
-use crate::keyword::flow::{FlowTest, Spoken};
+use crate::keyword::flow::{FlowFacts, FlowTest};
 use crate::keyword::header::HeaderTest;
 use crate::keyword::state::StateOps;
 use crate::keyword::stream_event::TcpTest;
@@ -68,6 +69,9 @@ pub struct Extras {
     /// It is matched against each file on its own.
     pub is_per_file: bool,
     pub frame: Option<FieldId>,
+    /// Its payload keywords count from the start of the stream.
+    pub reads_whole_stream: bool,
+    pub controls: Controls,
 }
 
 impl Extras {
@@ -82,12 +86,22 @@ impl Extras {
             && self.filestore.is_none()
             && !self.is_per_file
             && self.frame.is_none()
+            && !self.reads_whole_stream
+            && self.controls.is_empty()
     }
 }
 
 impl Signature {
     pub fn state(&self) -> Option<&StateOps> {
         self.extras.as_ref()?.state.as_ref()
+    }
+
+    pub fn flow_tests(&self) -> &[FlowTest] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.flow_tests)
+    }
+
+    pub fn reads_whole_stream(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| extras.reads_whole_stream)
     }
 
     pub fn frame(&self) -> Option<FieldId> {
@@ -111,7 +125,13 @@ impl Signature {
     }
 
     /// Everything but its scope and its checks.
-    pub fn admits(&self, subject: &Subject, marks: &Marks, spoken: Spoken, lists: &Lists) -> bool {
+    pub fn admits(
+        &self,
+        subject: &Subject,
+        marks: &Marks,
+        facts: &FlowFacts,
+        lists: &Lists,
+    ) -> bool {
         if self.needs_flow && subject.direction.is_none()
             || self.established == Some(!subject.established)
         {
@@ -129,7 +149,7 @@ impl Signature {
                 .header_tests
                 .iter()
                 .all(|test| subject.packet.is_some_and(|packet| test.holds(packet)))
-            && extras.flow_tests.iter().all(|test| test.holds(subject, spoken))
+            && extras.flow_tests.iter().all(|test| test.holds(subject, marks, facts))
             && extras.address_tests.iter().all(|test| test.holds(subject, lists))
     }
 }

@@ -72,7 +72,7 @@ impl<'a> Subject<'a> {
 pub struct Match {
     pub id: RuleId,
     pub on: MatchedOn,
-    /// Only for a rule with datasets.
+    /// Few rules have any.
     pub findings: Option<Box<Findings>>,
 }
 

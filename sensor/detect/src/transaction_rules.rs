@@ -31,6 +31,8 @@ impl<'a> Trigger<'a> {
         });
         let mut is_fixed = true;
         let views = views.take_while(|(view, _)| std::mem::replace(&mut is_fixed, !view.changes()));
+        // Nor can one whose absence will do.
+        let views = views.filter(|(_, ops)| !Op::allow_absence(ops));
         let choices = views.map(|(view, ops)| (view, choose(view, ops)));
         match (
             choices.max_by_key(|(_, choice)| choice.map(|choice| choice.worth)),

@@ -1,11 +1,16 @@
 //! Transforms, which rewrite a buffer before its keywords see it.
 
+mod decode;
+
 use std::sync::Arc;
 
 use md5::{Digest, Md5};
 use sha1::Sha1;
 use sha2::Sha256;
+use weir_app::percent::{decode_percents, hex_byte};
+use weir_app::snort3::Rewrite;
 
+use self::decode::{FromBase64, Inflate};
 use crate::cause::{Cause, Result};
 use crate::program::regex::{MatchSpace, Regex};
 use crate::syntax::unquoted;
@@ -13,6 +18,10 @@ use crate::syntax::unquoted;
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Transform {
     DotPrefix,
+    /// The name that was registered, by the public suffix list.
+    Domain,
+    /// That name's public suffix.
+    Tld,
     StripWhitespace,
     CompressWhitespace,
     ToLowercase,
@@ -25,6 +34,9 @@ pub enum Transform {
     ToSha256,
     Xor(Box<[u8]>),
     Capture(Capture),
+    FromBase64(FromBase64),
+    Inflate(Inflate),
+    Snort3(Rewrite),
 }
 
 /// `pcrexform`. Two with the same text are the same.
@@ -50,6 +62,10 @@ impl Transform {
     pub fn parse(name: &str, argument: &str, match_limit: u32) -> Result<Option<Self>> {
         Ok(Some(match name {
             "dotprefix" => Self::DotPrefix,
+            "domain" => Self::Domain,
+            "tld" => Self::Tld,
+            "from_base64" => Self::FromBase64(FromBase64::parse(argument)?),
+            "gunzip" | "zlib_deflate" => Self::Inflate(Inflate::parse(argument, name == "gunzip")?),
             "strip_whitespace" => Self::StripWhitespace,
             "compress_whitespace" => Self::CompressWhitespace,
             "to_lowercase" => Self::ToLowercase,
@@ -103,7 +119,17 @@ impl Transform {
             Self::StripPseudoHeaders => {
                 output.extend(lines().filter(|line| line[0] != b':').flatten())
             }
-            Self::UrlDecode => url_decode(input, output),
+            Self::UrlDecode => {
+                output.extend(input.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }));
+                decode_percents(output);
+            }
+            Self::Domain => output.extend(psl::domain(input).iter().flat_map(|it| it.as_bytes())),
+            Self::Tld => {
+                output.extend(psl::domain(input).iter().flat_map(|it| it.suffix().as_bytes()))
+            }
+            Self::FromBase64(decoder) => decoder.apply(input, output),
+            Self::Inflate(inflater) => inflater.apply(input, output),
+            Self::Snort3(rewrite) => rewrite.apply(input, output),
             Self::ToMd5 => output.extend(Md5::digest(input)),
             Self::ToSha1 => output.extend(Sha1::digest(input)),
             Self::ToSha256 => output.extend(Sha256::digest(input)),
@@ -114,19 +140,6 @@ impl Transform {
                 output.extend_from_slice(capture.1.capture(input, space).unwrap_or(input));
             }
         }
-    }
-}
-
-fn hex_byte(pair: &[u8]) -> Option<u8> {
-    let &[high, low] = pair else { return None };
-    Some((char::from(high).to_digit(16)? << 4 | char::from(low).to_digit(16)?) as u8)
-}
-
-fn url_decode(mut input: &[u8], output: &mut Vec<u8>) {
-    while let Some((&byte, rest)) = input.split_first() {
-        let escaped = if byte == b'%' { rest.get(..2).and_then(hex_byte) } else { None };
-        output.push(escaped.unwrap_or(if byte == b'+' { b' ' } else { byte }));
-        input = if escaped.is_some() { &rest[2..] } else { rest };
     }
 }
 
@@ -158,7 +171,17 @@ mod tests {
 
     #[test]
     fn each_transform_rewrites_as_documented() {
-        let rows: [(&str, &str, &[u8], &[u8]); 11] = [
+        let rows: [(&str, &str, &[u8], &[u8]); 21] = [
+            ("domain", "", b"www.example.co.uk", b"example.co.uk"),
+            ("domain", "", b"co.uk", b""),
+            ("tld", "", b"www.example.co.uk", b"co.uk"),
+            ("from_base64", "", b"Zm9v!YmFy", b"foo"),
+            ("from_base64", "offset 1, bytes 3", b"/Zm9v", b"fo"),
+            ("from_base64", "mode rfc2045", b"Zm 9v!YmE=", b"fooba"),
+            ("from_base64", "mode strict", b"Zm9v!", b"Zm9v!"),
+            ("from_base64", "offset 9", b"Zm9v", b"Zm9v"),
+            ("zlib_deflate", "max-size 2", b"x\x9cKLJ\x06\x00\x02M\x01'", b"ab"),
+            ("gunzip", "", b"not compressed", b""),
             ("dotprefix", "", b"a.b", b".a.b"),
             ("strip_whitespace", "", b" a\r\n\tb\x0b", b"ab"),
             ("compress_whitespace", "", b"a\t \r\nb  ", b"a\tb "),

@@ -63,6 +63,7 @@ pub(crate) struct Inspector {
     matches: Vec<Match>,
     panics: u64,
     wants_payload: bool,
+    elephant: weir_detect::ElephantConfig,
     wants_attempts: bool,
     wants_summaries: bool,
 }
@@ -108,6 +109,7 @@ impl Inspector {
             matches: Vec::new(),
             panics: 0,
             wants_payload: settings.engine.payload,
+            elephant: settings.engine.elephant.clone(),
             wants_attempts: settings.attempts,
             wants_summaries: settings.summaries,
         };
@@ -124,6 +126,7 @@ impl Inspector {
         self.flood.config = settings.engine.flood.clone();
         self.takes_census = settings.census && settings.engine.flood.enabled;
         self.wants_payload = settings.engine.payload;
+        self.elephant = settings.engine.elephant.clone();
         (self.wants_attempts, self.wants_summaries) = (settings.attempts, settings.summaries);
     }
 

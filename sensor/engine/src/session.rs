@@ -8,7 +8,7 @@ use weir_wire::{Direction, Endpoints, Skew, Time, Vlans};
 
 // The id and version of each section of a session, as in a bucket. Parsers have their own in APP.
 const APP: (u8, u16) = (1, 1);
-const MARKS: (u8, u16) = (2, 2);
+const MARKS: (u8, u16) = (2, 3);
 const CARRIER: (u8, u16) = (3, 1);
 const SEEN: (u8, u16) = (4, 1);
 const SKEWS: (u8, u16) = (5, 1);

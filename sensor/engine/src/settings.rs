@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use weir_detect::Detector;
+use weir_detect::{Detector, ElephantConfig};
 
 use crate::FloodConfig;
 
@@ -18,6 +18,8 @@ pub struct Config {
     pub community_id_seed: u16,
     /// When new connections to one host count as a flood, and what is done then.
     pub flood: FloodConfig,
+    /// When a flow counts as an elephant.
+    pub elephant: ElephantConfig,
 }
 
 #[derive(Clone, Debug, Default)]

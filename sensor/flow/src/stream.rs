@@ -196,11 +196,15 @@ impl Stream {
         if let Some(disorder) = &self.disorder {
             runs.extend(disorder.stranded.iter().map(Vec::as_slice));
         }
-        let latest = self.slice(self.inspected.max(self.start())..self.end.min(limit));
+        let latest = self.slice(self.first_uninspected()..self.end.min(limit));
         if !latest.is_empty() {
             runs.push(latest);
         }
         runs
+    }
+
+    pub fn first_uninspected(&self) -> u64 {
+        self.inspected.max(self.start())
     }
 
     /// Raw inspection has seen everything before `limit`. As in Suricata, a run that it reached

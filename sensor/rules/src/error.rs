@@ -19,7 +19,7 @@ pub enum Cause {
         "the header must be `action protocol address port -> address port`, followed by options in parentheses"
     )]
     Header,
-    #[error("`{0}` is not a direction; write -> or <>")]
+    #[error("`{0}` is not a direction; write ->, <> or =>")]
     Arrow(String),
     #[error("`{0}` is not an address, a network or a range of addresses")]
     Address(String),

@@ -3,6 +3,7 @@
 //! Files become a [`RuleSet`]. Headers, metadata and the options that keep state are parsed here; detection keywords
 //! stay text, in order, for whoever evaluates them.
 
+mod capture;
 mod classes;
 mod config;
 mod dependencies;
@@ -31,6 +32,7 @@ pub mod text;
 mod tokens;
 mod variables;
 
+pub use capture::{Capture, CaptureScope};
 pub use classes::Class;
 pub use config::Config;
 pub use dialect::Dialect;

@@ -17,8 +17,9 @@ use crate::{
 };
 
 pub fn action(word: &str) -> Result<Action, Cause> {
-    const ACTIONS: [(&str, Action); 9] = [
+    const ACTIONS: [(&str, Action); 10] = [
         ("alert", Action::Alert),
+        ("config", Action::Alert),
         ("pass", Action::Pass),
         ("drop", Action::Drop),
         ("sdrop", Action::Drop),
@@ -28,8 +29,18 @@ pub fn action(word: &str) -> Result<Action, Cause> {
         ("rejectdst", Action::Reject),
         ("rejectboth", Action::Reject),
     ];
-    let found = ACTIONS.iter().find(|(name, _)| word.eq_ignore_ascii_case(name));
-    found.map(|&(_, action)| action).ok_or_else(|| Cause::UnknownAction(excerpt(word)))
+    let (verb, scope) =
+        word.split_once(':').map_or((word, None), |(verb, scope)| (verb, Some(scope)));
+    let found = ACTIONS.iter().find(|(name, _)| verb.eq_ignore_ascii_case(name));
+    match (found, scope) {
+        (Some(&(_, action)), None) => Ok(action),
+        (Some(&(_, action)), Some("packet" | "flow")) if action != Action::Alert => Ok(action),
+        _ => Err(Cause::UnknownAction(excerpt(word))),
+    }
+}
+
+pub fn has_arrow(text: &str) -> bool {
+    text.split_whitespace().any(|word| matches!(word, "->" | "<>" | "=>"))
 }
 
 /// The value of a numeric option, found without parsing, so that a broken rule can be named.
@@ -96,7 +107,7 @@ impl Parser {
             _ => return Err(Cause::Header),
         };
         let bidirectional = match ends[2] {
-            "->" => false,
+            "->" | "=>" => false,
             "<>" => true,
             other => return Err(Cause::Arrow(excerpt(other))),
         };
@@ -109,6 +120,16 @@ impl Parser {
                 "the stub of one of Snort's shared object rules".into(),
             ));
         }
+        let (protocol, hook) = protocol.split_once(':').unwrap_or((protocol, ""));
+        let scope = fields[0].split_once(':').filter(|_| action == Action::Pass);
+        for (name, argument) in [
+            (Keyword::HOOK, Some(hook).filter(|hook| !hook.is_empty())),
+            (Keyword::PASS_SCOPE, scope.map(|(_, scope)| scope)),
+            (Keyword::TRANSACTIONAL, (ends[2] == "=>").then_some("")),
+        ] {
+            self.keywords.extend(argument.into_iter().flat_map(|it| [name, ":", it, "\n"]));
+        }
+        let is_silent = ["sdrop", "config"].iter().any(|word| fields[0].eq_ignore_ascii_case(word));
         let (source, negates_source) = self.endpoint(ends[0], ends[1])?;
         let (destination, negates_destination) = self.endpoint(ends[3], ends[4])?;
         let rule = Rule {
@@ -126,7 +147,7 @@ impl Parser {
             msg: body.msg.unwrap_or_default().into(),
             class: body.class.map(|name| self.class(name)),
             target: body.target,
-            noalert: body.noalert || fields[0].eq_ignore_ascii_case("sdrop"),
+            noalert: body.noalert || is_silent,
             state: if body.state == *self.stateless {
                 self.stateless.clone()
             } else {
@@ -235,12 +256,16 @@ impl<'a> Body<'a> {
         let state = &mut self.state;
         match name {
             "noalert" => self.noalert = true,
+            "alert" => self.noalert = false,
             "flowbits" | "xbits" | "hostbits" if argument.eq_ignore_ascii_case("noalert") => {
                 self.noalert = true
             }
             "flowbits" => state.flowbits.extend(Flowbit::parse(argument)?),
             "flowint" => state.flowints.push(Flowint::parse(argument)?),
-            "xbits" => state.xbits.push(Xbit::parse_xbits(argument)?),
+            "xbits" => match Flowbit::parse_in_transaction(argument)? {
+                Some(bit) => state.flowbits.push(bit),
+                None => state.xbits.push(Xbit::parse_xbits(argument)?),
+            },
             "hostbits" => state.xbits.push(Xbit::parse_hostbits(argument)?),
             "threshold" => {
                 state.threshold.take_if(|earlier| earlier.passes_all());

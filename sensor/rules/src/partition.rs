@@ -92,13 +92,15 @@ struct Bin<'a> {
 }
 
 impl<'a> Bin<'a> {
-    /// Holds the `pass` and `filestore` rules, and those that label traffic, from the start.
+    /// Holds from the start the rules whose effects reach every other rule's alerts, or the logs.
     fn new(set: &RuleSet, costs: &'a [u64], dependencies: &'a Dependencies) -> Self {
         let (roles, visited) = (vec![Role::Absent; costs.len()], dependencies.nothing_visited());
         let mut bin = Self { costs, dependencies, roles, visited, load: 0 };
         let everywhere = |rule: &Rule| {
             rule.action == Action::Pass
                 || rule.stores_files()
+                || rule.stores_values()
+                || rule.control().is_some()
                 || rule.traffic_labels().next().is_some()
         };
         let copies = set.rules().iter().enumerate().filter(|(_, rule)| everywhere(rule));

@@ -62,6 +62,11 @@ pub(crate) trait Set: Clone + Default + Eq + std::hash::Hash {
     fn parse_item(text: &str) -> Result<Self, Cause>;
     fn union(sets: &[Self]) -> Self;
     fn complement(&self) -> Self;
+
+    /// What negating it picks from.
+    fn universe(&self) -> Self {
+        Self::default().complement()
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -192,5 +197,13 @@ impl Set for AddressSet {
 
     fn complement(&self) -> Self {
         Self { v4: gaps(&self.v4), v6: gaps(&self.v6) }
+    }
+
+    /// As in Suricata, `!10.0.0.0/8` is the rest of IPv4, and holds no IPv6 address.
+    fn universe(&self) -> Self {
+        fn whole<T: Bound>(ranges: &[(T, T)]) -> Box<[(T, T)]> {
+            if ranges.is_empty() { Box::default() } else { gaps(&[]) }
+        }
+        Self { v4: whole(&self.v4), v6: whole(&self.v6) }
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::lists::List;
-use crate::{AddressSet, Class, Dialect, PortSet, State};
+use crate::{AddressSet, Capture, CaptureScope, Cause, Class, Dialect, PortSet, State};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RuleId {
@@ -66,6 +66,16 @@ pub struct Keyword<'a> {
     pub argument: &'a str,
 }
 
+/// What a header says beyond the fields of a [`Rule`] follows its keywords, under these names.
+impl Keyword<'_> {
+    /// The arrow is `=>`.
+    pub const TRANSACTIONAL: &'static str = "=>";
+    /// The argument is what follows the protocol, as in `http1:request_line`.
+    pub const HOOK: &'static str = "(hook)";
+    /// The argument is that of `pass:flow` or `pass:packet`.
+    pub const PASS_SCOPE: &'static str = "(scope)";
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
     pub id: RuleId,
@@ -116,6 +126,31 @@ impl Rule {
     /// Whether it has `filestore`.
     pub fn stores_files(&self) -> bool {
         self.keywords().any(|keyword| keyword.name == "filestore")
+    }
+
+    /// Whether it captures or measures something that outlasts its match, and that records show.
+    pub fn stores_values(&self) -> bool {
+        self.keywords().any(|Keyword { name, argument }| match name {
+            "entropy" => true,
+            "pcre" => Capture::all_in(argument).iter().any(|it| it.scope != CaptureScope::Alert),
+            _ => false,
+        })
+    }
+
+    /// The keyword by which it changes how a flow is inspected or logged, if it has one.
+    pub fn control(&self) -> Option<&'static str> {
+        let is_named = |name| ["bypass", "config"].into_iter().find(|&control| control == name);
+        self.keywords().find_map(|keyword| is_named(keyword.name))
+    }
+
+    /// Refuses an effect on the sensor that depends on a test which only the collector can make.
+    pub(crate) fn check_one_way(&self) -> Result<(), Cause> {
+        if self.state.xbits.iter().any(|bit| bit.op.is_test())
+            && let Some(effect) = self.control().or(self.stores_values().then_some("a variable"))
+        {
+            return Err(Cause::NeedsCollector(effect, "the test of xbits or hostbits"));
+        }
+        self.state.check_one_way(self.action)
     }
 
     /// The kind and name of each flowbit `traffic/id/NAME` or `traffic/label/NAME` that it writes.

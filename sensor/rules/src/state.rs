@@ -59,8 +59,9 @@ impl State {
 /// The comma-separated fields of an argument, each as its first word and the rest.
 pub(crate) fn fields(argument: &str) -> impl Iterator<Item = (&str, &str)> {
     argument.split(',').map(str::trim).filter(|field| !field.is_empty()).map(|field| {
+        // Suricata lets a colon slip in, as in `expire: 10`.
         let (name, value) = field.split_once(char::is_whitespace).unwrap_or((field, ""));
-        (name, value.trim())
+        (name.trim_end_matches(':'), value.trim())
     })
 }
 

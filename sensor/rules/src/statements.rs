@@ -132,7 +132,10 @@ fn trim(line: &str) -> &str {
 
 pub fn starts_rule(line: &str) -> bool {
     let word = line.split(|c: char| c.is_whitespace() || c == '(').next().unwrap_or(line);
-    word.len() <= "rejectboth".len() && parse::action(word).is_ok()
+    // `config` also begins lines of tuning.
+    word.len() <= "rejectboth:packet".len()
+        && parse::action(word).is_ok()
+        && (!word.eq_ignore_ascii_case("config") || parse::has_arrow(line))
 }
 
 /// Whether `last`, the latest line of `rule`, ends it.

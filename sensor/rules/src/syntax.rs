@@ -129,7 +129,7 @@ impl<'a> Pcre<'a> {
     /// Takes `"/pattern/flags"`, and Snort's `"m|pattern|flags"` with any delimiter.
     pub fn parse(argument: &'a str) -> Result<Self, Cause> {
         let Quoted { negated, text, rest } = unquote(argument)?;
-        let mut characters = text.trim_start().chars();
+        let mut characters = crate::capture::split(text).0.trim_start().chars();
         let delimiter = match characters.next() {
             Some('/') => Some('/'),
             Some('m') => characters.next().filter(char::is_ascii_punctuation),

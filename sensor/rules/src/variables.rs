@@ -144,7 +144,7 @@ impl<S: Set> Resolved<S> {
         Ok(set)
     }
 
-    /// The plain items less the negated ones, in whatever order; with negated items alone, everything else.
+    /// The plain items less the negated ones, in whatever order; with negated items alone, the rest of their kind.
     fn list(
         &mut self,
         text: &str,
@@ -173,9 +173,9 @@ impl<S: Set> Resolved<S> {
             any_negated |= negated || negated_within;
             if negated { &mut excluded } else { &mut included }.push(set);
         }
-        if !included.is_empty() {
-            excluded.push(S::union(&included).complement());
-        }
+        let all =
+            if included.is_empty() { S::union(&excluded).universe() } else { S::union(&included) };
+        excluded.push(all.complement());
         Ok((S::union(&excluded).complement(), any_negated))
     }
 

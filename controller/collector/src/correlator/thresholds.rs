@@ -65,14 +65,30 @@ impl Thresholds {
             ThresholdKind::Limit => matches <= count,
             ThresholdKind::Threshold => matches.is_multiple_of(count),
             ThresholdKind::Both => matches == count,
+            ThresholdKind::Backoff { multiplier } => {
+                self.prolong(id, &threshold.rate, hit, matches);
+                let due =
+                    std::iter::successors(Some(count), |it| it.checked_mul(multiplier.into()));
+                due.take(u64::BITS as usize).any(|due| due == matches)
+            }
         }
     }
 
+    /// Lets the period begin anew, but not the count.
+    fn prolong(&mut self, id: RuleId, rate: &Rate, hit: &Hit, matches: u64) {
+        self.0.remove(&(id, Keyword::Threshold, Tracked::of(rate.track, hit)));
+        *self.matches(id, Keyword::Threshold, rate, hit) = matches;
+    }
+
     fn count(&mut self, id: RuleId, keyword: Keyword, rate: &Rate, hit: &Hit) -> u64 {
-        let expiry = hit.time.saturating_add(u64::from(rate.seconds) * SECOND);
-        let matches = self.0.entry((id, keyword, Tracked::of(rate.track, hit)), hit.time, expiry);
+        let matches = self.matches(id, keyword, rate, hit);
         *matches += 1;
         *matches
+    }
+
+    fn matches(&mut self, id: RuleId, keyword: Keyword, rate: &Rate, hit: &Hit) -> &mut u64 {
+        let expiry = hit.time.saturating_add(u64::from(rate.seconds) * SECOND);
+        self.0.entry((id, keyword, Tracked::of(rate.track, hit)), hit.time, expiry)
     }
 
     pub fn table(&mut self) -> &mut dyn Saved {

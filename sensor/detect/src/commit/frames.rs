@@ -6,10 +6,10 @@ use super::Commit;
 use crate::MatchedOn;
 use crate::check::{Check, Source, View};
 use crate::keyword::frame;
-use crate::program::Block;
+use crate::program::{Block, Op};
 use crate::signature::Signature;
 
-impl Commit<'_> {
+impl<'a> Commit<'a> {
     /// For messages that [belong to no transaction](Transaction::holds_only_frames).
     pub(super) fn visit_frames(&mut self, frames: &Transaction) {
         let (detector, tools) = (self.detector, &mut *self.tools);
@@ -22,6 +22,22 @@ impl Commit<'_> {
                 self.match_each_frame(signature, field, frames);
             }
         }
+    }
+
+    /// One of the subject's runs, as a window onto the frame `stream`. Where one that precedes a
+    /// gap begins is not known, so it is taken for the last.
+    pub(super) fn stream_frame(&self, run: usize) -> Block<'a> {
+        let base = self.tools.flow.stream_offset.min(u32::MAX.into()) as usize;
+        Block { bytes: self.subject.stream[run], base, complete: false }
+    }
+
+    pub(super) fn match_stream_frame(&mut self, ops: &[Op]) -> Option<MatchedOn> {
+        let mut runs = 0..self.subject.due_chunks().len();
+        let matches = |&run: &usize| {
+            let block = self.stream_frame(run);
+            self.tools.machine.matches(ops, block)
+        };
+        runs.find(matches).map(MatchedOn::Stream)
     }
 
     /// For a [series](frame::is_series), of which nothing need be remembered.
@@ -39,7 +55,7 @@ impl Commit<'_> {
             self.tools.machine.forget_values();
             let holds = self.admits(signature)
                 && signature.checks.iter().all(|check| match check {
-                    Check::Buffer { view: View { source, transforms }, ops }
+                    Check::Buffer { view: View { source, transforms, .. }, ops }
                         if *source == Source::App(field) =>
                     {
                         let bytes = self.tools.transformer.apply(transforms, value.bytes);
@@ -49,6 +65,7 @@ impl Commit<'_> {
                 });
             if holds {
                 has_matched = true;
+                self.change_bits(signature, transaction);
                 self.fire(signature, true, || visit(transaction, Some((field, value.into()))));
             }
             false
@@ -57,6 +74,7 @@ impl Commit<'_> {
     }
 
     pub(super) fn fire_on(&mut self, signature: &Signature, transaction: &Transaction) {
+        self.change_bits(signature, transaction);
         self.fire(signature, true, || {
             let mut on = None;
             if let Some(field) = signature.frame() {
@@ -74,7 +92,7 @@ fn visit(transaction: &Transaction, frame: Option<(FieldId, Block)>) -> MatchedO
     let mut members = transaction.describe();
     if let Some((field, bytes)) = frame {
         weir_eve::extend(&mut members, |json| {
-            frame::write(json, field, transaction.direction, bytes);
+            frame::write(json, field.spec().name, transaction.direction, bytes);
         });
     }
     MatchedOn::Visit { id: transaction.id, members, forwarded_for: transaction.forwarded_for() }

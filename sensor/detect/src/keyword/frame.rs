@@ -11,6 +11,7 @@ use crate::syntax::unquoted;
 
 /// An alert shows this much of a frame, and a byte less of it as text, as Suricata does.
 const MOST_SHOWN: usize = 4096;
+pub const STREAM: &str = "stream";
 
 /// `sip.request.line` as SIP and `request.line`.
 fn split(name: &str) -> (Option<Protocol>, &str) {
@@ -33,6 +34,12 @@ pub fn parse(argument: &str, rule: &Rule) -> Result<FieldId> {
     found.ok_or_else(|| Cause::Unsupported(format!("the frame `{name}`")))
 }
 
+/// The protocol, if the frame is `stream`: all that one side sends.
+pub fn whole_stream(argument: &str, rule: &Rule) -> Option<Protocol> {
+    let (protocol, kind) = split(unquoted(argument));
+    protocol.or_else(|| Protocol::from_name(&rule.protocol)).filter(|_| kind == STREAM)
+}
+
 /// Each visit shows new ones, and each of them is matched on its own.
 pub fn is_series(field: FieldId) -> bool {
     field.spec().is_frame && field.spec().shape == Some(Shape::Multi)
@@ -50,11 +57,11 @@ pub fn wanted(rules: &RuleSet) -> Vec<Protocol> {
     protocols
 }
 
-pub fn write(json: &mut Json, field: FieldId, direction: Direction, frame: Block) {
+pub fn write(json: &mut Json, name: &str, direction: Direction, frame: Block) {
     let start = |most: usize| &frame.bytes[..frame.bytes.len().min(most)];
     let direction = if direction == Direction::ToServer { "toserver" } else { "toclient" };
     json.object("frame", |json| {
-        json.put("type", split(field.spec().name).1).put("direction", direction);
+        json.put("type", split(name).1).put("direction", direction);
         json.put("length", frame.base + frame.bytes.len());
         json.put("payload", Base64(start(MOST_SHOWN)));
         json.put("payload_printable", Printable(start(MOST_SHOWN - 1)));

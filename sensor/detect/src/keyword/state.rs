@@ -2,6 +2,7 @@
 
 use weir_rules::{BitOp, FlowintOp, Operand, State};
 
+use crate::keyword::control::is_of_transaction;
 use crate::marks::{Marks, Name};
 
 pub struct StateOps {
@@ -30,6 +31,7 @@ impl StateOps {
         let bits = state
             .flowbits
             .iter()
+            .filter(|bit| !is_of_transaction(bit))
             .map(|bit| (bit.op, bit.names.iter().map(|name| Name::of(name)).collect()));
         let numbers = state.flowints.iter().map(|number| {
             let value = match &number.operand {

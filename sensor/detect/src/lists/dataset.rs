@@ -112,14 +112,15 @@ pub fn check_one_way(rule: &Rule) -> Result<()> {
     if deferred(rule).next().is_none() {
         return Ok(());
     }
-    let (state, has) = (&rule.state, |name| rule.keywords().any(|keyword| keyword.name == name));
+    let state = &rule.state;
     let effects = [
         ("pass", rule.action == Action::Pass),
         ("changing a flowbit", state.flowbits.iter().any(|bit| !bit.op.is_test())),
         ("changing a flowint", state.flowints.iter().any(|number| !number.op.is_test())),
         ("tag", !state.tags.is_empty()),
         ("filestore", rule.stores_files()),
-        ("bypass", has("bypass")),
+        ("bypass or config", rule.control().is_some()),
+        ("a variable", rule.stores_values()),
     ];
     let place = "a dataset that rules change";
     match effects.into_iter().find(|(_, is_present)| *is_present) {

@@ -1,4 +1,4 @@
-//! What a rule's datasets add to its match: context for the alert, and steps for the collector.
+//! What a rule adds to its match: context for the alert, and its datasets' steps for the collector.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +21,10 @@ pub struct Findings {
     pub context: Vec<(Box<str>, Box<str>)>,
     /// The match is an alert only if the collector finds that these hold.
     pub steps: Vec<DatasetStep>,
+    /// What `pcre` has captured for the context: a JSON object, or empty.
+    pub captured: String,
+    /// Likewise, more members of the alert's record.
+    pub members: String,
 }
 
 /// A `dataset` keyword that the collector evaluates. `hit.proto` explains the fields.
@@ -118,7 +122,7 @@ impl Lookups {
 
     /// Those of the rule that has just matched.
     pub fn take_findings(&mut self) -> Option<Box<Findings>> {
-        let Findings { context, steps } = &self.findings;
+        let Findings { context, steps, .. } = &self.findings;
         let is_empty = context.is_empty() && steps.is_empty();
         (!is_empty).then(|| Box::new(std::mem::take(&mut self.findings)))
     }

@@ -3,8 +3,10 @@
 //! A sticky keyword chooses the buffer for those after it. A modifier, or a flag of `pcre`, moves
 //! a single keyword.
 
+use weir_app::snort3::Rewrite;
 use weir_app::{FieldId, Shape};
 use weir_rules::{Dialect, Keyword, Rule, syntax};
+use weir_wire::Direction;
 
 use crate::cause::{Cause, Result};
 use crate::check::{Check, Source, View};
@@ -12,13 +14,16 @@ use crate::keyword::header::HeaderBuffer;
 use crate::keyword::{frame, legacy};
 use crate::lists::DatasetTest;
 use crate::program::Op;
+use crate::program::asn1::Asn1;
 use crate::program::base64::Base64Decode;
 use crate::program::ber::Ber;
 use crate::program::bytes::{ByteExtract, ByteJump, ByteMath, ByteTest};
 use crate::program::content::Content;
+use crate::program::entropy::Entropy;
 use crate::program::length::{IsDataAt, Size};
 use crate::program::pcre::Pcre;
 use crate::program::variable::Names;
+use crate::syntax::one_of;
 use crate::transform::Transform;
 
 /// A list of keywords: those of a buffer, or of the bytes last decoded from it.
@@ -97,6 +102,22 @@ impl<'a> Buffers<'a> {
             "ber_data" | "ber_skip" => {
                 self.follow(Op::Ber(Ber::parse(argument, name == "ber_skip")?))
             }
+            "asn1" => self.follow(Op::Asn1(Box::new(Asn1::parse(argument)?))),
+            "entropy" => {
+                let list = self.list_for(None);
+                let name = name_in_records(&self.buffers[list.buffer].0.source);
+                self.push(list, Op::Entropy(Box::new(Entropy::parse(argument, name.into())?)));
+            }
+            "absent" => {
+                let or_else =
+                    one_of(argument, "or_else or nothing", &[("", false), ("or_else", true)])?;
+                let view = self.chosen.clone().filter(|view| view.source.buffer().is_some());
+                let view =
+                    view.ok_or(Cause::Misplaced("it must directly follow an application buffer"))?;
+                let list = self.new_list(view);
+                (self.chosen, self.sticky) = (None, Some(list));
+                self.push(list, Op::Absent { or_else });
+            }
             "base64_decode" => {
                 self.follow(Op::Base64(Box::new(Base64Decode::parse(argument)?)));
                 let list = self.latest.filter(|list| !list.decoded);
@@ -115,9 +136,9 @@ impl<'a> Buffers<'a> {
     }
 
     fn add_other(&mut self, name: &str, argument: &str) -> Result<bool> {
-        if let Some(source) = self.sticky_source(name, argument)? {
+        if let Some(view) = self.sticky_view(name, argument)? {
             self.require_used()?;
-            self.chosen = Some(View::of(source));
+            self.chosen = Some(view);
         } else if let Some(buffer) = FieldId::from_modifier(name) {
             self.move_content(buffer)?;
         } else if let Some(transform) = Transform::parse(name, argument, self.match_limit)? {
@@ -127,10 +148,9 @@ impl<'a> Buffers<'a> {
                 .map(|list| &self.buffers[list.buffer].0)
                 .filter(|view| view.transforms.is_empty());
             self.chosen = self.chosen.take().or(plain.cloned());
-            let view = self.chosen.as_mut().filter(|view| view.source.buffer().is_some());
-            let view = view.ok_or(Cause::Misplaced(
-                "a transform must directly follow an application buffer",
-            ))?;
+            let view = self.chosen.as_mut().filter(|view| view.source != Source::Payload);
+            let view =
+                view.ok_or(Cause::Misplaced("a transform must directly follow a sticky buffer"))?;
             view.transforms = view.transforms.iter().cloned().chain([transform]).collect();
         } else if let Some((buffer, op)) =
             legacy::parse(name, argument, self.rule, self.match_limit)?
@@ -144,6 +164,22 @@ impl<'a> Buffers<'a> {
             return Ok(false);
         }
         Ok(true)
+    }
+
+    fn sticky_view(&self, name: &str, argument: &str) -> Result<Option<View>> {
+        if self.rule.dialect == Dialect::Snort3
+            && argument.is_empty()
+            && let Some((buffer, rewrite)) = Rewrite::of(name)
+        {
+            let transforms = [Transform::Snort3(rewrite)].into();
+            return Ok(Some(View { transforms, ..View::of(Source::App(buffer)) }));
+        }
+        let (direction, option) = match argument {
+            "to_server" if name != "frame" => (Some(Direction::ToServer), ""),
+            "to_client" if name != "frame" => (Some(Direction::ToClient), ""),
+            _ => (None, argument),
+        };
+        Ok(self.sticky_source(name, option)?.map(|source| View { direction, ..View::of(source) }))
     }
 
     fn sticky_source(&self, name: &str, argument: &str) -> Result<Option<Source>> {
@@ -173,7 +209,8 @@ impl<'a> Buffers<'a> {
     }
 
     fn list_of(&mut self, view: View) -> List {
-        let buffer = self.buffers.iter().rposition(|(other, _)| *other == view);
+        let is_same = |(other, ops): &(View, Vec<Op>)| *other == view && !Op::allow_absence(ops);
+        let buffer = self.buffers.iter().rposition(is_same);
         buffer.map(|buffer| List { buffer, decoded: false }).unwrap_or_else(|| self.new_list(view))
     }
 
@@ -299,6 +336,13 @@ impl<'a> Buffers<'a> {
                     "the buffer is in lower case, but its content is not",
                 ));
             }
+            if let [Op::Absent { or_else }, rest @ ..] = &ops[..]
+                && *or_else == rest.is_empty()
+            {
+                return Err(Cause::Misplaced(
+                    "`absent` must be its buffer's only keyword, and `absent:or_else` must not",
+                ));
+            }
             // Nothing is cheaper to test than a size, and it does not move the cursor.
             ops.sort_by_key(|op| !matches!(op, Op::Size(size) if !size.relative));
             ops.sort_by_key(|op| matches!(op, Op::Dataset(test) if test.has_findings()));
@@ -310,6 +354,12 @@ impl<'a> Buffers<'a> {
 
 fn needs_capitals(op: &Op) -> bool {
     matches!(op, Op::Content(content) if !content.nocase && !content.negated && content.bytes.iter().any(u8::is_ascii_uppercase))
+}
+
+/// As Suricata calls a buffer there.
+fn name_in_records(source: &Source) -> String {
+    let spec = source.buffer().map(FieldId::spec);
+    spec.map_or("content", |spec| spec.modifier.unwrap_or(spec.name)).replace('.', "_")
 }
 
 fn part_of(buffer: FieldId, option: &str) -> Result<Source> {

@@ -44,11 +44,20 @@ impl Base64Decode {
         decoded.clear();
         let text =
             bytes.get(self.offset + if self.relative { cursor } else { 0 }..).unwrap_or_default();
-        let is_digit = |byte: &&u8| byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/');
-        let digits = text.iter().take(self.bytes).take_while(is_digit).count();
-        // A lone last digit holds no whole byte.
-        if LENIENT.decode_vec(&text[..digits - usize::from(digits % 4 == 1)], decoded).is_err() {
-            decoded.clear();
-        }
+        let digits = text.iter().take(self.bytes).take_while(|byte| is_digit(byte)).count();
+        decode_digits(&text[..digits], decoded);
+    }
+}
+
+pub fn is_digit(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'/')
+}
+
+/// Appends what bytes of the alphabet stand for.
+pub fn decode_digits(digits: &[u8], decoded: &mut Vec<u8>) {
+    // A lone last digit holds no whole byte.
+    let (whole, before) = (digits.len() - usize::from(digits.len() % 4 == 1), decoded.len());
+    if LENIENT.decode_vec(&digits[..whole], decoded).is_err() {
+        decoded.truncate(before);
     }
 }

@@ -21,18 +21,28 @@ impl Ber {
     }
 
     pub(super) fn target(&self, bytes: &[u8], cursor: usize) -> Option<usize> {
-        let (&[tag, first], rest) = bytes[cursor..].split_first_chunk()?;
+        let (&[tag, _], _) = bytes[cursor..].split_first_chunk()?;
         if tag != self.tag {
             return self.optional.then_some(cursor);
         }
-        let (header, length) = match usize::from(first) {
-            short @ ..=0x7f => (2, short),
-            long @ 0x81..=0x84 => {
-                let digits = rest.get(..long - 0x80)?;
-                (2 + digits.len(), digits.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte)))
-            }
-            _ => return None,
-        };
-        Some(cursor + header + if self.skip { length } else { 0 }).filter(|&end| end <= bytes.len())
+        let (digits, length) = length_of(&bytes[cursor + 1..])?;
+        let end = cursor + 1 + digits + if self.skip { length } else { 0 };
+        (end <= bytes.len()).then_some(end)
+    }
+}
+
+/// How many bytes a definite length takes up, and its value.
+pub(super) fn length_of(bytes: &[u8]) -> Option<(usize, usize)> {
+    let (&first, rest) = bytes.split_first()?;
+    match usize::from(first) {
+        short @ ..=0x7f => Some((1, short)),
+        long @ 0x81..=0x84 => {
+            let digits = rest.get(..long - 0x80)?;
+            Some((
+                1 + digits.len(),
+                digits.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte)),
+            ))
+        }
+        _ => None,
     }
 }

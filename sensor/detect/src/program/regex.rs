@@ -1,6 +1,7 @@
 //! PCRE2, with the options and limits that the `pcre2` crate does not reach.
 #![allow(unsafe_code)]
 
+use std::ffi::CString;
 use std::ptr::{NonNull, null_mut};
 use std::sync::OnceLock;
 
@@ -36,23 +37,48 @@ impl Regex {
         start: usize,
         space: &mut MatchSpace,
     ) -> Result<Option<(usize, usize)>, LimitReached> {
-        Ok(self.run(subject, start, space)?.and_then(|spans| span(subject, spans[0])))
+        Ok(self.run(subject, start, space)?.first().and_then(|&whole| span(subject, whole)))
     }
 
     /// What the first group of the first match holds.
     pub fn capture<'a>(&self, subject: &'a [u8], space: &mut MatchSpace) -> Option<&'a [u8]> {
-        let (start, end) = span(subject, self.run(subject, 0, space).ok()??[1])?;
-        subject.get(start..end)
+        self.groups(subject, 0, space).get(1).copied()?
     }
 
-    fn run(
+    /// What the first match at or after `start` holds in each group that `space` has room for.
+    pub fn groups<'a>(
+        &self,
+        subject: &'a [u8],
+        start: usize,
+        space: &mut MatchSpace,
+    ) -> Vec<Option<&'a [u8]>> {
+        let spans = self.run(subject, start, space).unwrap_or_default();
+        spans.iter().map(|&[start, end]| subject.get(start..end)).collect()
+    }
+
+    /// The number of groups, and that of the one called `name` if there is one.
+    pub fn describe_groups(&self, name: &str) -> Option<(usize, Option<usize>)> {
+        let (code, name) =
+            (Code::compile(&self.pattern, self.options).ok()?, CString::new(name).ok()?);
+        let mut count = 0u32;
+        // SAFETY: the code is live, the name ends with a zero, and this question is answered in a `u32`.
+        let number = unsafe {
+            let what = sys::PCRE2_INFO_CAPTURECOUNT;
+            sys::pcre2_pattern_info_8(code.0.as_ptr(), what, (&raw mut count).cast());
+            sys::pcre2_substring_number_from_name_8(code.0.as_ptr(), name.as_ptr().cast())
+        };
+        Some((count as usize, usize::try_from(number).ok()))
+    }
+
+    /// The spans of the match and of its groups, or none.
+    fn run<'s>(
         &self,
         subject: &[u8],
         start: usize,
-        space: &mut MatchSpace,
-    ) -> Result<Option<[[usize; 2]; 2]>, LimitReached> {
+        space: &'s mut MatchSpace,
+    ) -> Result<&'s [[usize; 2]], LimitReached> {
         if start > subject.len() {
-            return Ok(None);
+            return Ok(&[]);
         }
         let compile = || Code::compile(&self.pattern, self.options).ok().map(Code::with_jit);
         let code = self.code.get_or_init(compile).as_ref().ok_or(LimitReached)?;
@@ -60,20 +86,18 @@ impl Regex {
         let text = if subject.is_empty() { c"".as_ptr().cast() } else { subject.as_ptr() };
         let (data, context) = (space.data.as_ptr(), space.context.as_ptr());
         // SAFETY: all pointers are live, `start` is within the subject, `space` is borrowed
-        // exclusively, and its match data was made with room for two pairs of offsets.
+        // exclusively, and PCRE2 has set as many pairs of offsets as it says, or all for 0.
         unsafe {
             sys::pcre2_set_match_limit_8(context, self.match_limit);
             match sys::pcre2_match_8(code.0.as_ptr(), text, subject.len(), start, 0, data, context)
             {
-                sys::PCRE2_ERROR_NOMATCH => Ok(None),
+                sys::PCRE2_ERROR_NOMATCH => Ok(&[]),
                 ..0 => Err(LimitReached),
-                groups => {
-                    let mut spans =
-                        sys::pcre2_get_ovector_pointer_8(data).cast::<[[usize; 2]; 2]>().read();
-                    if groups == 1 {
-                        spans[1] = [usize::MAX; 2];
-                    }
-                    Ok(Some(spans))
+                set => {
+                    let pairs =
+                        if set == 0 { sys::pcre2_get_ovector_count_8(data) } else { set as u32 };
+                    let first = sys::pcre2_get_ovector_pointer_8(data).cast();
+                    Ok(std::slice::from_raw_parts(first, pairs as usize))
                 }
             }
         }
@@ -141,9 +165,15 @@ unsafe impl Send for MatchSpace {}
 
 impl Default for MatchSpace {
     fn default() -> Self {
+        Self::for_groups(1)
+    }
+}
+
+impl MatchSpace {
+    pub fn for_groups(groups: u32) -> Self {
         // SAFETY: null selects the default allocator; the context is checked before it is used.
         unsafe {
-            let data = NonNull::new(sys::pcre2_match_data_create_8(2, null_mut()));
+            let data = NonNull::new(sys::pcre2_match_data_create_8(groups + 1, null_mut()));
             let context = NonNull::new(sys::pcre2_match_context_create_8(null_mut()));
             let (data, context) = data.zip(context).expect("out of memory");
             sys::pcre2_set_depth_limit_8(context.as_ptr(), DEPTH_LIMIT);

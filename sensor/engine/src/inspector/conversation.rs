@@ -22,6 +22,9 @@ impl Inspector {
         provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) {
+        if flow.attached.marks.is_bypassed() {
+            return self.release_streams(flow);
+        }
         // The packet that ends a handshake is still inspected.
         let is_hidden = shed.raw_payload || flow.attached.is_encrypted();
         let original = flow.attached.original_protocol();
@@ -45,6 +48,17 @@ impl Inspector {
         if self.logs.wants_any && flow.attached.app.is_some() {
             self.follow(flow, expectations, (arrival, Moment::of(provenance)), shed.parsing);
         }
+    }
+
+    /// For a bypassed flow. Its open transactions wait for its end, and are logged as they are.
+    #[cold]
+    fn release_streams(&mut self, flow: &mut Flow<Session>) {
+        let Some(tcp) = &mut flow.tcp else { return };
+        for direction in Direction::BOTH {
+            tcp.stop_parsing(direction);
+            tcp.stop_inspecting(direction);
+        }
+        tcp.trim(&mut self.workspace.pool);
     }
 
     /// Parses, inspects and logs all that a flow still holds at its end.

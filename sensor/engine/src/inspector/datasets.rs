@@ -1,26 +1,27 @@
-//! What a rule's datasets add to its hit.
+//! What a rule's datasets and captures add to its hit.
 
 use weir_detect::Findings;
-use weir_eve::Json;
 use weir_proto::DatasetStep;
 use weir_proto::dataset_step::{Op, Value};
 use weir_rules::lists::DatasetOp;
 
-/// The context as a JSON object, or nothing, and the steps for the collector.
-pub(super) fn convert(Findings { context, steps }: Findings) -> (String, Vec<DatasetStep>) {
-    let mut text = Vec::new();
-    if !context.is_empty() {
-        Json::write(&mut text, |json| {
-            for (key, object) in &context {
-                if !json.wrote(|json| {
-                    _ = json.object(key, |json| _ = json.members_of(object, &|_| false))
-                }) {
-                    json.empty_object(key);
-                }
+/// Adds to the `members` of the record. Gives the context as a JSON object, or nothing, and the
+/// steps for the collector.
+pub(super) fn convert(findings: Findings, members: &mut String) -> (String, Vec<DatasetStep>) {
+    if !findings.members.is_empty() {
+        weir_eve::extend(members, |json| _ = json.members_of(&findings.members, &|_| false));
+    }
+    let mut text = findings.captured;
+    for (key, object) in &findings.context {
+        weir_eve::extend(&mut text, |json| {
+            if !json
+                .wrote(|json| _ = json.object(key, |json| _ = json.members_of(object, &|_| false)))
+            {
+                json.empty_object(key);
             }
         });
     }
-    (String::from_utf8(text).unwrap_or_default(), steps.into_iter().map(step).collect())
+    (text, findings.steps.into_iter().map(step).collect())
 }
 
 fn step(step: weir_detect::DatasetStep) -> DatasetStep {

@@ -112,6 +112,7 @@ impl Inspector {
             reassembled: provenance.origin == Origin::Defrag,
             ..bare(ends, false, class, provenance.placed.frame.time)
         };
+        self.note_flow(flow, &subject);
         self.detect(&subject, &mut flow.attached.marks, None, None);
         if !self.matches.is_empty() {
             self.note_alert(&mut flow.attached);
@@ -187,6 +188,7 @@ impl Inspector {
         sighting: impl Fn() -> Sighting<'a>,
         hits: &mut Vec<Hit>,
     ) {
+        self.note_flow(flow, &subject);
         let direction = subject.direction.unwrap_or(Direction::ToServer);
         let session = &mut flow.attached;
         let detected = session.detected_in(direction);
@@ -229,6 +231,20 @@ impl Inspector {
             tcp.release(direction, reach);
         }
         tcp.trim(&mut self.workspace.pool);
+    }
+
+    /// Tells the rules what few of them ask about a flow.
+    #[inline]
+    fn note_flow(&mut self, flow: &mut Flow<Session>, subject: &Subject<'_>) {
+        let detector = &self.rules.detector;
+        let Some(direction) = subject.direction.filter(|_| detector.reads_flows()) else { return };
+        let totals @ [_, bytes] = Session::totals(flow);
+        self.scratch
+            .note_flow(totals, flow.tcp.as_ref().map_or(0, |tcp| tcp.raw_offset(direction)));
+        if detector.meters_flows() && subject.packet.is_some() {
+            let (sent, times) = (bytes[direction.index()], (flow.start, subject.time));
+            flow.attached.marks.meter(&self.elephant, direction, sent, times);
+        }
     }
 
     fn note_alert(&self, session: &mut Session) {

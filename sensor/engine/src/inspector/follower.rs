@@ -93,7 +93,9 @@ impl Inspector {
         let config = &mut self.app_config.whole_files;
         (config.rules, config.unseen) = (needs, false);
         if follower.attached.app.as_ref().is_some_and(App::has_finished) {
+            follower.attached.marks.clone_from(&flow.attached.marks);
             self.finish_transactions(follower, moment);
+            follower.attached.marks = Default::default();
         }
         follower.tcp.iter_mut().for_each(|tcp| tcp.trim(&mut self.workspace.pool));
     }

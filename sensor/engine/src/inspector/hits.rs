@@ -160,7 +160,7 @@ impl Inspector {
             add_labels(&mut transaction, &self.rules.detector.traffic_labels(&flow.attached.marks));
         }
         let (context, datasets) =
-            found.findings.map(|all| datasets::convert(*all)).unwrap_or_default();
+            found.findings.map(|all| datasets::convert(*all, &mut transaction)).unwrap_or_default();
         RuleMatch {
             context,
             datasets,

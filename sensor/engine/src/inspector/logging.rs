@@ -159,10 +159,17 @@ impl Inspector {
         let heading = is_logged.then(|| Heading::of(flow, moment));
         self.guarded(flow, |inspector, flow| {
             flow.attached.app_changed = true;
-            let Some(app) = &mut flow.attached.app else { return };
+            let Session { app: Some(app), marks, follower, .. } = &mut flow.attached else {
+                return;
+            };
             app.visit_finished(&mut inspector.app_scratch, |transaction| {
-                if let Some(heading) = &heading {
+                let is_wanted = marks.logs_transaction(transaction.id);
+                if let Some(heading) = heading.as_ref().filter(|_| is_wanted) {
                     inspector.logs.transaction(heading, transaction);
+                }
+                // A follower has yet to learn that it must not log it.
+                if is_wanted || follower.is_none() {
+                    marks.forget_transaction(transaction.id);
                 }
                 let (logs, is_primary) = (&mut inspector.logs, inspector.rules.primary);
                 inspector.keeper.finish(transaction, is_primary, logs, heading.as_ref());
@@ -199,7 +206,9 @@ impl Inspector {
         }
         self.logs.records.note_flow_end(moment.time.0);
         let (start, end) = flow.attached.stamps(flow.start, flow.last);
+        let is_bypassed = flow.attached.marks.is_bypassed();
         let state = match flow.state() {
+            _ if is_bypassed => "bypassed",
             State::New => "new",
             State::Established => "established",
             State::Closed => "closed",
@@ -220,8 +229,10 @@ impl Inspector {
                 json.put("start", Timestamp(start.0)).put("end", Timestamp(end.0));
                 json.put("age", flow.last.secs().saturating_sub(flow.start.secs()));
                 json.put("state", state).put("reason", reason).put("alerted", alerted);
+                json.put("bypass", is_bypassed.then_some("local"));
                 json.put("action", flow.attached.marks.is_passed().then_some("pass"));
             });
+            flow.attached.marks.write_metadata(json);
             if heading.to_server.protocol == protocol::TCP {
                 json.object("tcp", |json| tcp(flow, json));
             }

@@ -59,6 +59,11 @@ impl Connection {
         self.streams[direction.index()].runs(self.limit(direction, reach))
     }
 
+    /// Where in its stream the last run of [`Self::raw`] begins.
+    pub fn raw_offset(&self, direction: Direction) -> u64 {
+        self.streams[direction.index()].first_uninspected()
+    }
+
     /// Whether [`Self::raw`] is to be inspected now.
     #[inline]
     pub fn raw_is_due(&self, direction: Direction, reach: Reach, workspace: &Workspace) -> bool {

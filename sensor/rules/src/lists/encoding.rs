@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::List;
-use crate::{Rule, RuleSet};
+use crate::{Rule, RuleSet, ThresholdKind};
 
 /// The rules alone. A set without lists is written so, and every release reads it.
 pub const PLAIN: u8 = 1;
@@ -24,9 +24,14 @@ struct Lists<L> {
     users: Vec<(u32, Vec<u32>)>,
 }
 
-/// The oldest format that holds the lists of `set`.
+/// The oldest format that holds `set`.
 pub fn format(set: &RuleSet) -> u8 {
     let needed = |list: &List| if let List::Hashes(_) = list { WITH_HASHES } else { WITH_LISTS };
+    // Readers of the older formats know no `backoff`, and would take the set for damaged.
+    let mut thresholds = set.rules().iter().filter_map(|rule| rule.state.threshold);
+    if thresholds.any(|threshold| matches!(threshold.kind, ThresholdKind::Backoff { .. })) {
+        return WITH_LISTS;
+    }
     set.lists().map(needed).max().unwrap_or(PLAIN)
 }
 

@@ -70,7 +70,7 @@ impl Tuning {
                 .warnings
                 .push(here("rate_filter is ignored: weir does not change a rule's action".into())),
             // Suricata also has rules whose action is `config`.
-            "config" if !rest.contains(" -> ") => self.config(without_comment(rest))?,
+            "config" if !crate::parse::has_arrow(rest) => self.config(without_comment(rest))?,
             "var" | "ipvar" | "portvar" => {
                 let (name, value) = first_word(without_comment(rest));
                 variables.define(name, value);
@@ -179,7 +179,7 @@ impl Tuning {
             }
             rule.state = self.states.share(rule.state.clone());
         }
-        rule.state.check_one_way(rule.action)
+        rule.check_one_way()
     }
 
     fn classify(&mut self, rule: &mut Rule) {

@@ -55,6 +55,20 @@ pub struct Flowbit {
 }
 
 impl Flowbit {
+    /// Ends the name of a bit that belongs to one transaction. No other name has a space.
+    pub const IN_TRANSACTION: &str = " (track tx)";
+
+    /// `xbits` with `track tx`, which needs no collector. `None` for any other `xbits`.
+    pub(crate) fn parse_in_transaction(argument: &str) -> Result<Option<Self>, Cause> {
+        let parts: Vec<_> = argument.splitn(3, ',').collect();
+        let [op, bit, options] = parts[..] else { return Ok(None) };
+        if !fields(options).any(|field| field == ("track", "tx")) {
+            return Ok(None);
+        }
+        let name = format!("{}{}", name("xbits", bit)?, Self::IN_TRANSACTION);
+        Ok(Some(Self { op: BitOp::parse("xbits", op)?, names: vec![name.into()] }))
+    }
+
     /// Snort's `a&b` gives one entry for each name.
     pub(crate) fn parse(argument: &str) -> Result<Vec<Self>, Cause> {
         let mut parts = argument.split(',');
@@ -169,7 +183,7 @@ impl Xbit {
         let wrong = || {
             Cause::argument(
                 "xbits",
-                "`track ip_src`, ip_dst or ip_pair, and optionally `expire N`",
+                "`track ip_src`, ip_dst, ip_pair or tx, and optionally `expire N`",
                 argument,
             )
         };

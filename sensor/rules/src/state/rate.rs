@@ -82,7 +82,13 @@ pub enum ThresholdKind {
     Threshold,
     /// The `count`th match of a period alerts, and no other.
     Both,
+    /// The `count`th match of a flow alerts, then the one at `multiplier` times that, and so on.
+    /// Counting begins anew after `seconds` without a match.
+    Backoff { multiplier: u16 },
 }
+
+/// The collector is not told when a flow ends, so it remembers a `backoff` for this long.
+const BACKOFF_SECONDS: &str = "3600";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Threshold {
@@ -108,15 +114,29 @@ impl Threshold {
             Some("limit") => ThresholdKind::Limit,
             Some("threshold") => ThresholdKind::Threshold,
             Some("both") => ThresholdKind::Both,
+            Some("backoff") => return Self::backoff(argument, fields),
             _ => {
                 return Err(Cause::argument(
                     "threshold",
-                    "`type limit`, threshold or both",
+                    "`type limit`, threshold, both or backoff",
                     argument,
                 ));
             }
         };
         Ok(Self { kind, rate: Rate::from_fields("threshold", argument, fields.into_iter())? })
+    }
+
+    fn backoff(argument: &str, mut fields: Vec<(&str, &str)>) -> Result<Self, Cause> {
+        let expected = "`track by_flow`, a count above 0 and a multiplier above 1, without seconds";
+        let at = fields.iter().position(|(name, _)| name.eq_ignore_ascii_case("multiplier"));
+        let multiplier = at.and_then(|at| fields.remove(at).1.parse().ok());
+        fields.push(("seconds", BACKOFF_SECONDS));
+        match (multiplier, Rate::from_fields("threshold", argument, fields.into_iter())) {
+            (Some(multiplier @ 2..), Ok(rate @ Rate { track: Track::Flow, .. })) => {
+                Ok(Self { kind: ThresholdKind::Backoff { multiplier }, rate })
+            }
+            _ => Err(Cause::argument("threshold", expected, argument)),
+        }
     }
 }
 

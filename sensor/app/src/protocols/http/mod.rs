@@ -28,6 +28,20 @@ use crate::{Event, Limit, Protocol, Stage};
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 1,
     name: "http",
+    states: [
+        &[
+            ("request_line", Stage::Line),
+            ("request_headers", Stage::Head),
+            ("request_body", Stage::Body),
+            ("request_trailer", Stage::Done),
+        ],
+        &[
+            ("response_line", Stage::Line),
+            ("response_headers", Stage::Head),
+            ("response_body", Stage::Body),
+            ("response_trailer", Stage::Done),
+        ],
+    ],
     aliases: &["http1"],
     tcp_ports: Some(&[]),
     probe,

@@ -21,6 +21,7 @@ use crate::{Event, Limit, Protocol, Stage};
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 7,
     name: "smtp",
+    states: [&[("request_data", Stage::Line)], &[("response_data", Stage::Line)]],
     tcp_ports: Some(&[]),
     probe,
     parser: ParserType::of::<Smtp>(1),

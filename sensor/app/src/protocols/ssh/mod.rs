@@ -19,6 +19,20 @@ use crate::{Event, Expansion, Limit, Shorthand, Stage};
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 4,
     name: "ssh",
+    states: [
+        &[
+            ("request_in_progress", Stage::Start),
+            ("request_banner_wait_eol", Stage::Start),
+            ("request_banner_done", Stage::Line),
+            ("request_finished", Stage::Done),
+        ],
+        &[
+            ("response_in_progress", Stage::Start),
+            ("response_banner_wait_eol", Stage::Start),
+            ("response_banner_done", Stage::Line),
+            ("response_finished", Stage::Done),
+        ],
+    ],
     tcp_ports: Some(&[]),
     probe: |sample| Fit::by_content(sample.starts_with(&[b"SSH-"])),
     parser: ParserType::of::<Ssh>(1),

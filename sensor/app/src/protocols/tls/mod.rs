@@ -26,6 +26,23 @@ use crate::{Context, Event, Limit, Protocol, Stage};
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 3,
     name: "tls",
+    states: [
+        &[
+            ("client_in_progress", Stage::Start),
+            ("client_hello_done", Stage::Line),
+            ("client_cert_done", Stage::Head),
+            ("client_handshake_done", Stage::Done),
+            ("client_finished", Stage::Done),
+        ],
+        &[
+            ("server_in_progress", Stage::Start),
+            ("server_hello", Stage::Line),
+            ("server_cert_done", Stage::Head),
+            ("server_hello_done", Stage::Head),
+            ("server_handshake_done", Stage::Done),
+            ("server_finished", Stage::Done),
+        ],
+    ],
     aliases: &["ssl"],
     tcp_ports: Some(&[443]),
     probe,
