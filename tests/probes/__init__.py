@@ -5,6 +5,7 @@ Each module of this package lists its own in `PROBES`.
 
 import importlib
 import pkgutil
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -82,3 +83,15 @@ def datagrams(port, *messages):
     ends = [(CLIENT, SERVER, (40000, port)), (SERVER, CLIENT, (port, 40000))]
     sent = ((*ends[turn % 2], message) for turn, message in enumerate(messages) if message)
     return [synthetic.udp(source, target, message, ports) for source, target, ports, message in sent]
+
+
+def near(value):
+    """One byte longer, unless it is a digest: Suricata refuses those of another length."""
+    return value[::-1] if re.fullmatch("[0-9a-f:]{32,}", value) else f"{value}0"
+
+
+def buffers(traffic, header, values):
+    """Each sticky buffer, in each spelling, must hold exactly its value."""
+    pairs = [(name, value) for names, value in values.items() for name in names.split()]
+    hit = [f'{name}; content:"{value}"; startswith; endswith;' for name, value in pairs]
+    return Probe(traffic, header, hit, [f'{name}; content:"{near(value)}"; startswith;' for name, value in pairs])

@@ -16,7 +16,7 @@ pub const BUCKET_FORMAT: u8 = 2;
 
 // The id and version of each section. A version changes with the layout of what the section holds,
 // apart from the sections that are nested in it.
-const FLOWS: (u8, u16) = (1, 1);
+const FLOWS: (u8, u16) = (1, 2);
 const FRAGMENTS: (u8, u16) = (2, 1);
 const EXPECTATIONS: (u8, u16) = (3, 2);
 const ADOPTION: (u8, u16) = (4, 1);

@@ -17,6 +17,8 @@ pub struct Config {
     pub by_vlan: bool,
     /// Keep unanswered TCP connection attempts in a few bytes each.
     pub compressor: bool,
+    /// Leave TCP's urgent bytes in the stream, as a receiver with `SO_OOBINLINE` does.
+    pub urgent_inline: bool,
     /// How much of each direction of a connection is reassembled. Later packets are inspected one
     /// by one.
     pub depth: ByteSize,
@@ -35,6 +37,7 @@ impl Default for Config {
             checksums: true,
             by_vlan: false,
             compressor: true,
+            urgent_inline: false,
             depth: ByteSize::mib(1),
             chunk: ByteSize::b(2560),
             timeouts: Timeouts::default(),

@@ -3,11 +3,14 @@
 //! Two readers follow the stream, each at its own pace: the application parser and raw inspection.
 //! Both read from one buffer, which drops a byte once both have passed it.
 
+mod urgent;
+
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+pub(crate) use self::urgent::StaysInline;
 use crate::pieces::Pieces;
 use crate::{MAX_OFFSET, OverlapPolicy, Pool, allocation};
 
@@ -43,6 +46,14 @@ struct Disorder {
     /// Before a gap, and not inspected yet.
     stranded: Vec<Vec<u8>>,
     stranded_bytes: u32,
+    /// The offsets, in order, of the urgent bytes that are still to be removed.
+    urgent: Vec<u64>,
+}
+
+impl Disorder {
+    fn is_empty(&self) -> bool {
+        self.waiting.is_empty() && self.stranded.is_empty() && self.urgent.is_empty()
+    }
 }
 
 /// What became of a segment.
@@ -157,6 +168,9 @@ impl Stream {
     /// The parser's next bytes or gap before `limit`.
     #[inline]
     pub fn deliver(&mut self, limit: u64, pool: &mut Pool) -> Option<Delivery<'_>> {
+        if self.disorder.is_some() {
+            self.remove_urgent(limit);
+        }
         let range = self.parsed..self.end.min(limit);
         if !range.is_empty() {
             self.parsed = range.end;
@@ -242,6 +256,7 @@ impl Stream {
                 + disorder.waiting.heap_size()
                 + disorder.stranded.capacity() * (size_of::<Vec<u8>>() + allocation(1))
                 + disorder.stranded_bytes as usize
+                + allocation(disorder.urgent.capacity() * size_of::<u64>())
         });
         allocation(self.buffer.capacity()) + disorder
     }
@@ -294,8 +309,7 @@ impl Stream {
         {
             self.append(&piece.bytes, pool);
         }
-        self.disorder
-            .take_if(|disorder| disorder.waiting.is_empty() && disorder.stranded.is_empty());
+        self.disorder.take_if(|disorder| disorder.is_empty());
     }
 
     fn drop_stranded(&mut self) {
@@ -303,6 +317,6 @@ impl Stream {
             disorder.stranded = Vec::new();
             disorder.stranded_bytes = 0;
         }
-        self.disorder.take_if(|disorder| disorder.waiting.is_empty());
+        self.disorder.take_if(|disorder| disorder.is_empty());
     }
 }

@@ -12,8 +12,8 @@ use std::net::IpAddr;
 use serde::{Deserialize, Serialize};
 use weir_wire::{Direction, Packet, Tcp};
 
-use crate::stream::Stream;
-use crate::{Counter, OverlapPolicy, State, Workspace};
+use crate::stream::{StaysInline, Stream};
+use crate::{Config, Counter, OverlapPolicy, State, Workspace};
 pub use event::{Findings, StreamEvent};
 pub use reading::Reach;
 use side::Side;
@@ -60,6 +60,17 @@ impl Segment<'_> {
     /// With what the snap length cut off.
     fn len(&self) -> i64 {
         (self.packet.payload.len() + self.packet.ip.missing()) as i64
+    }
+
+    /// The offset of its urgent byte, given that of its first.
+    #[inline]
+    fn urgent_byte(&self, start: i64, config: &Config) -> Option<u64> {
+        if !self.header.has(Tcp::URG) || config.urgent_inline {
+            return None;
+        }
+        let index = self.header.urgent_pointer().checked_sub(1)?;
+        let is_within = usize::from(index) < self.packet.payload.len();
+        u64::try_from(start + i64::from(index)).ok().filter(|_| is_within)
     }
 
     fn receiver(&self) -> IpAddr {
@@ -223,7 +234,15 @@ impl Connection {
             return false;
         }
         let policy = || config.overlap.policy_of(segment.receiver());
+        let urgent = segment.urgent_byte(start, config).filter(|&offset| {
+            let refusal = stream.refuses_urgent(offset);
+            counters.add(Counter::UrgentBytesPastLimit, refusal == Some(StaysInline::TooMany));
+            refusal.is_none()
+        });
         let inserted = stream.insert(start, payload, policy, pool);
+        if let Some(offset) = urgent.filter(|_| !inserted.refused) {
+            stream.mark_urgent(offset);
+        }
         counters.add(Counter::OverlapsDisagreeing, inserted.disagreed);
         counters.add(Counter::SegmentsPastHoleLimit, inserted.refused);
         !inserted.refused && stream.is_inspected()

@@ -84,6 +84,7 @@ counters! {
         ResetsRefused = "resets_refused",
         SegmentsPastDepth = "segments_past_depth",
         SegmentsPastHoleLimit = "segments_past_hole_limit",
+        UrgentBytesPastLimit = "urgent_bytes_past_limit",
         OverlapsDisagreeing = "overlaps_disagreeing",
         Fragments = "fragments",
         /// Cut by the snap length, or making a datagram too long.

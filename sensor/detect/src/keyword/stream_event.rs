@@ -26,8 +26,13 @@ impl TcpTest {
     /// By the name that `stream-event` takes, which `engine-event` puts behind `stream.`.
     pub fn event(name: &str) -> Result<Self> {
         let name = unquoted(name);
-        let event = StreamEvent::from_name(name.strip_prefix("stream.").unwrap_or(name));
-        event.map(Self::Event).ok_or_else(|| Cause::Unsupported(format!("the event `{name}`")))
+        match name.strip_prefix("stream.").unwrap_or(name) {
+            "wrong_thread" => Err(Cause::NeverMatches("weir keeps each flow on one thread")),
+            "3whs_ack_data_inject" => Err(Cause::NeverMatches("only an inline sensor raises it")),
+            own => StreamEvent::from_name(own)
+                .map(Self::Event)
+                .ok_or_else(|| Cause::Unsupported(format!("the event `{name}`"))),
+        }
     }
 
     pub fn phases(argument: &str) -> Result<Self> {

@@ -9,6 +9,7 @@ use weir_wire::{Direction, Tcp};
 
 use super::closing::ServerState;
 use super::{Connection, Findings, Segment, Side, StreamEvent, side};
+use crate::stream::StaysInline;
 use crate::{Arrival, Config, Counter, Flow, Tracked, Workspace};
 
 impl<T> Flow<T> {
@@ -120,6 +121,7 @@ impl Audit<'_> {
         if self.raise_if(is_bare_fin, StreamEvent::FinInvalidAck) || self.needs_no_state(state) {
             return;
         }
+        self.urgent_byte();
         match state {
             ServerState::Closed => {}
             _ if self.has(Tcp::RST) => self.reset(state),
@@ -150,6 +152,17 @@ impl Audit<'_> {
         let is_old = self.tcp.handshake_done && self.end > self.start && self.end <= self.acked();
         self.raise_if(is_old, StreamEvent::SpuriousRetransmission)
             && (self.raise_if(self.end <= 0, StreamEvent::SegmentBeforeBase) || self.is_forgotten())
+    }
+
+    fn urgent_byte(&mut self) {
+        let stream = &self.tcp.streams[self.segment.sender()];
+        let offset = self.segment.urgent_byte(self.start, self.config);
+        let unread = offset.filter(|&offset| offset >= self.side.acked && stream.is_wanted());
+        match unread.and_then(|offset| stream.refuses_urgent(offset)) {
+            Some(StaysInline::Late) => self.findings.raise(StreamEvent::UrgentByteLate),
+            Some(StaysInline::TooMany) => self.findings.raise(StreamEvent::TooManyUrgentBytes),
+            None => {}
+        }
     }
 
     fn shrinks_window_out_of_turn(&self) -> bool {

@@ -78,6 +78,8 @@ stream_events! {
     Gap "reassembly_seq_gap",
     OverlapDisagrees "reassembly_overlap_different_data",
     DepthReached "reassembly_depth_reached",
+    TooManyUrgentBytes "reassembly_urgent_oob_limit_reached",
+    UrgentByteLate "reassembly_urgent_oob_not_kept",
 }
 
 const _: () = assert!(StreamEvent::ALL.len() <= u64::BITS as usize);

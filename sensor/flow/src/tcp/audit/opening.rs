@@ -17,9 +17,11 @@ impl Audit<'_> {
         let is_split = self.tcp.sides[1].sent_syn;
         match (self.has(Tcp::SYN), self.has(Tcp::ACK), self.is_from_client()) {
             (true, true, true) if is_split => {
-                if !self.raise_if(self.ack != 0, StreamEvent::SplitSynAckWrongAck) {
-                    self.raise_if(!self.repeats_syn(), StreamEvent::SplitSynAckWrongSeq);
-                }
+                self.raise_if(self.ack != 0, StreamEvent::SplitSynAckWrongAck);
+                self.raise_if(
+                    self.ack == 0 && !self.repeats_syn(),
+                    StreamEvent::SplitSynAckWrongSeq,
+                );
             }
             (true, true, true) => self.findings.raise(StreamEvent::SynAckInWrongDirection),
             (true, true, false) => {
@@ -82,7 +84,7 @@ impl Audit<'_> {
                 self.acks_wrongly(StreamEvent::SplitInvalidAck);
             }
         } else {
-            let follows_loss = is_in_place && self.ack == self.peer.acked as i64;
+            let follows_loss = self.start >= 0 && (0..=self.peer.limit as i64).contains(&self.ack);
             self.raise_if(!follows_loss, StreamEvent::AckInWrongDirection);
         }
     }
