@@ -302,6 +302,7 @@ impl App {
         match verdict {
             Verdict::Stop => self.stopped = true,
             Verdict::Encrypted => (self.stopped, self.encrypted) = (true, true),
+            Verdict::EncryptedRecords => self.encrypted = true,
             Verdict::Switch { successor, bytes } => self.switch(successor, bytes, context, outcome),
         }
     }

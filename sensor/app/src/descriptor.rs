@@ -31,6 +31,8 @@ pub(crate) struct Descriptor {
     /// Its transactions carry files, so the file keywords apply.
     pub has_files: bool,
     pub events: &'static [Event],
+    /// It is an anomaly if the server does.
+    pub client_speaks_first: bool,
     /// Raised if another protocol hands over to it, and something else follows.
     pub if_missing: Option<Event>,
     pub logger: Option<&'static dyn AnyLogger>,
@@ -56,6 +58,7 @@ impl Descriptor {
         states: [&[], &[]],
         has_files: false,
         events: &[],
+        client_speaks_first: false,
         if_missing: None,
         logger: None,
         is_endless: false,

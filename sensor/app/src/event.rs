@@ -28,6 +28,8 @@ events! {
     OnlyOneDirection "applayer_detect_protocol_only_one_direction",
     DetectionSkipped "applayer_proto_detection_skipped",
     NoTlsAfterStarttls "applayer_no_tls_after_starttls",
+    UnexpectedProtocol "applayer_unexpected_protocol",
+    WrongDirectionFirstData "applayer_wrong_direction_first_data",
 }
 
 /// Event `index` among those of recognition and then of each protocol.
@@ -73,6 +75,12 @@ impl Event {
     /// and is reported in [`Outcome::event`](crate::Outcome::event).
     pub fn protocol(self) -> Option<Protocol> {
         Protocol::from_name(self.name().split_once('.')?.0)
+    }
+
+    /// The more general event that this one is a case of, and then itself.
+    pub fn with_general(self) -> impl Iterator<Item = Self> {
+        let general = (self == Self::NoTlsAfterStarttls).then_some(Self::UnexpectedProtocol);
+        general.into_iter().chain([self])
     }
 
     /// As an `anomaly` record spells it.

@@ -1,6 +1,7 @@
 //! Finds the files in a mail message or an HTTP form, as the bytes go by.
 
 mod email;
+mod faults;
 mod transfer;
 
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,7 @@ pub(crate) use self::email::Email;
 use self::transfer::Decoder;
 use crate::cut::{chomp, contains_nocase, non_empty, split_once, starts_nocase, take_line};
 use crate::file::Files;
-use crate::{BodyConfig, Config, Counters, Limit};
+use crate::{BodyConfig, Config, Counters, Event, Limit};
 
 const MAX_NESTING: usize = 32;
 const MAX_BOUNDARY: usize = 256;
@@ -149,9 +150,17 @@ impl Mime {
         self.email
     }
 
+    /// What has been wrong with a mail since the last call.
+    pub fn take_events(&mut self) -> Vec<Event> {
+        self.email.as_mut().map(|email| email.faults.take()).unwrap_or_default()
+    }
+
     pub fn feed(&mut self, mut input: &[u8], sink: &mut Sink) {
         while !input.is_empty() {
             let (piece, ended) = take_line(&mut input);
+            if let Some(email) = &mut self.email {
+                email.faults.note_line(piece, &self.state);
+            }
             if ended && self.line.is_empty() {
                 self.end_line(piece, sink);
                 continue;
@@ -208,8 +217,11 @@ impl Mime {
             return self.content(text, line.len() - text.len(), sink);
         };
         if !matches!(text.first(), Some(b' ' | b'\t')) {
-            if let Some(email) = self.email.as_mut().filter(|email| !email.has_header) {
-                email.add_field(&head.field);
+            if let Some(email) = &mut self.email {
+                email.faults.note_field(&head.field);
+                if !email.has_header {
+                    email.add_field(&head.field);
+                }
             }
             head.end_field(self.email.is_some());
         }
@@ -255,6 +267,7 @@ impl Mime {
         self.state = State::Skipping;
         if let Some(email) = &mut self.email {
             email.has_header = true;
+            email.faults.note_part(&head, self.boundaries.len());
             email.end_word();
         }
         if let Some(boundary) = head.boundary {
@@ -276,6 +289,9 @@ impl Mime {
 
     /// Passes on `text`, which is followed by a line end of `end` bytes.
     fn content(&mut self, text: &[u8], end: usize, sink: &mut Sink) {
+        if let Some(email) = &mut self.email {
+            email.faults.note_content(text, &self.state);
+        }
         if let (State::Text(decoder), Some(email)) = (&mut self.state, &mut self.email)
             && decoder.decode(text, &mut |bytes| email.add_text(bytes))
             && end > 0

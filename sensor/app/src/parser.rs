@@ -22,6 +22,8 @@ pub(crate) enum Verdict {
     Stop,
     /// The same, and raw bytes are not worth inspecting either.
     Encrypted,
+    /// The same for transactions and raw bytes, but the parser still wants to cut out frames.
+    EncryptedRecords,
     /// Another protocol follows, beginning with these bytes of each direction.
     Switch { successor: Option<Protocol>, bytes: [Vec<u8>; 2] },
 }

@@ -27,6 +27,8 @@ pub struct Transaction<'a> {
     pub(crate) all_events: &'a [Event],
     pub(crate) only_file: Option<usize>,
     pub(crate) content: &'a dyn Content,
+    /// What describes it in alerts, if `content` is only frames.
+    pub(crate) surroundings: Option<&'a dyn Content>,
     pub(crate) scratch: &'a Scratch,
 }
 
@@ -115,7 +117,7 @@ impl<'a> Transaction<'a> {
         let mut text = Vec::new();
         Json::write(&mut text, |json| {
             if let Some(logger) = self.protocol.descriptor().logger {
-                logger.alert(self.content, self.at(), json);
+                logger.alert(self.surroundings.unwrap_or(self.content), self.at(), json);
             }
             self.write_files(json);
         });
@@ -155,6 +157,13 @@ impl At<'_> {
 /// A protocol's transaction. Its fields and its logger are in the protocol's descriptor.
 pub(crate) trait Content: Any {
     fn heap_size(&self) -> usize;
+
+    /// A rule asks to store what it has shown besides files, such as certificates.
+    fn choose_document(&self) {}
+
+    fn chosen_document(&self) -> Option<Vec<u8>> {
+        None
+    }
 
     /// The files sent in a direction. The other defaults serve a protocol that keeps them so.
     fn files(&self, _: Direction) -> Option<&Files> {

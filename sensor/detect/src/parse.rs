@@ -130,6 +130,10 @@ impl Draft<'_> {
     fn add(&mut self, keyword @ Keyword { name, argument }: Keyword) -> Result<()> {
         match name {
             "filestore" => self.store_files(Filestore::parse(argument)?)?,
+            "tls_store" | "tls.store" => {
+                self.extras.stores_document = true;
+                self.facts.extend(FactTest::parse(name, argument)?);
+            }
             "filemd5" | "filesha1" | "filesha256" => {
                 self.facts.push(FactTest::File(FileTest::parse(keyword, self.rule)?));
                 self.extras.is_per_file = true;

@@ -66,6 +66,7 @@ pub struct Extras {
     pub state: Option<StateOps>,
     pub tags: Vec<Tag>,
     pub filestore: Option<Filestore>,
+    pub stores_document: bool,
     /// It is matched against each file on its own.
     pub is_per_file: bool,
     pub frame: Option<FieldId>,
@@ -84,6 +85,7 @@ impl Extras {
             && self.state.is_none()
             && self.tags.is_empty()
             && self.filestore.is_none()
+            && !self.stores_document
             && !self.is_per_file
             && self.frame.is_none()
             && !self.reads_whole_stream

@@ -125,7 +125,8 @@ impl Rule {
 
     /// Whether it has `filestore`.
     pub fn stores_files(&self) -> bool {
-        self.keywords().any(|keyword| keyword.name == "filestore")
+        self.keywords()
+            .any(|keyword| matches!(keyword.name, "filestore" | "tls_store" | "tls.store"))
     }
 
     /// Whether it captures or measures something that outlasts its match, and that records show.

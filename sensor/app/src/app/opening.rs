@@ -142,7 +142,8 @@ impl App {
     }
 
     fn missing_successor(&self, found: Option<Protocol>) -> Option<Event> {
-        self.successor.filter(|_| found != self.successor)?.descriptor().if_missing
+        let missing = self.successor.filter(|_| found != self.successor)?;
+        missing.descriptor().if_missing.or(Some(Event::UnexpectedProtocol))
     }
 
     fn start(
@@ -167,6 +168,13 @@ impl App {
         let resembled = self.sample(other, &earlier, context).resemblance(protocol);
         if resembled.is_none() && self.failed_in(other) && !self.transport.has_datagrams() {
             outcome.event.get_or_insert(Event::OnlyOneDirection);
+        }
+        let is_first_data = earlier.is_empty() && transport == Transport::Tcp && previous.is_none();
+        if is_first_data
+            && other == Direction::ToServer
+            && protocol.descriptor().client_speaks_first
+        {
+            outcome.event.get_or_insert(Event::WrongDirectionFirstData);
         }
         if !earlier.is_empty() {
             self.call(other, context, outcome, |parser, call| parser.feed(&earlier, call));

@@ -1,5 +1,6 @@
 //! A transaction's files, as keywords, alerts and records see them.
 
+use sha2::{Digest, Sha256};
 use weir_eve::{Hex, Json};
 use weir_files::{Algorithm, Digests, State, Transit};
 use weir_wire::Direction;
@@ -105,6 +106,16 @@ impl<'a> Transaction<'a> {
     /// Also those that the rules no longer see.
     pub fn each_file(&self, direction: Direction, mut visit: impl FnMut(File<'a>)) {
         self.content.each_file(At { direction, ..self.at() }, &mut visit);
+    }
+
+    /// Asks to store what it has shown besides files: the certificates of TLS.
+    pub fn choose_document(&self) {
+        self.content.choose_document();
+    }
+
+    /// That, behind its name in the store.
+    pub fn chosen_document(&self) -> Option<([u8; 32], Vec<u8>)> {
+        self.content.chosen_document().map(|bytes| (Sha256::digest(&bytes).into(), bytes))
     }
 
     pub(crate) fn write_files(&self, json: &mut Json) {

@@ -181,6 +181,7 @@ impl<T: Content> Entry<T> {
             all_events: &self.events,
             only_file: None,
             content: &self.content,
+            surroundings: None,
             scratch,
         }
     }

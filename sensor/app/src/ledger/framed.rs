@@ -103,6 +103,7 @@ impl<T: Content> AnyLedger for FramedLedger<T> {
         let unseen = std::mem::take(&mut self.unseen[direction.index()]);
         if unseen.size > 0 {
             scratch.reset();
+            let only = self.ledger.entries.front().filter(|_| self.ledger.entries.len() == 1);
             visitor(&Transaction {
                 id: self.ledger.next_id.saturating_sub(1),
                 protocol,
@@ -115,6 +116,7 @@ impl<T: Content> AnyLedger for FramedLedger<T> {
                 all_events: &[],
                 only_file: None,
                 content: &unseen,
+                surroundings: only.map(|entry| &entry.content as &dyn Content),
                 scratch,
             });
         }

@@ -3,13 +3,15 @@
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::faults::Faults;
+use crate::Event;
 use crate::cut::{split_once, starts_nocase};
 
 const KEPT_FIELDS: [&str; 8] =
     ["from", "to", "cc", "subject", "date", "message-id", "x-mailer", "received"];
 /// For each list.
 const MAX_LIST: usize = 32 << 10;
-const MAX_URLS: usize = 128;
+const MAX_URLS: usize = 1000;
 const MAX_URL: usize = 2 << 10;
 const SCHEMES: [&[u8]; 2] = [b"http://", b"https://"];
 
@@ -37,6 +39,7 @@ pub(crate) struct Email {
     pub has_header: bool,
     /// Something was left out for lack of room.
     pub is_cut: bool,
+    pub(super) faults: Faults,
     fields: List,
     attachments: List,
     /// By scheme, and without it.
@@ -116,9 +119,10 @@ impl Email {
             && let hash = xxh3_64(url)
             && !self.url_hashes.contains(&hash)
         {
-            let is_kept = self.url_hashes.len() < MAX_URLS && self.urls[scheme].push(url);
-            self.url_hashes.extend(is_kept.then_some(hash));
-            self.is_cut |= !is_kept;
+            let has_room = self.url_hashes.len() < MAX_URLS;
+            self.url_hashes.extend(has_room.then_some(hash));
+            self.is_cut |= !(has_room && self.urls[scheme].push(url));
+            self.faults.raise_if(!has_room, Event::SmtpMimeMaxUrls);
         }
     }
 
@@ -126,6 +130,7 @@ impl Email {
         let lists =
             [&self.fields.0, &self.attachments.0, &self.urls[0].0, &self.urls[1].0, &self.word];
         size_of::<Self>()
+            + self.faults.heap_size()
             + size_of_val(&self.url_hashes[..])
             + lists.into_iter().map(Vec::capacity).sum::<usize>()
     }

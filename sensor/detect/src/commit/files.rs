@@ -44,6 +44,9 @@ impl Commit<'_> {
     }
 
     pub(super) fn choose_files(&mut self, signature: &Signature, transaction: &Transaction) {
+        if signature.extras.as_ref().is_some_and(|extras| extras.stores_document) {
+            transaction.choose_document();
+        }
         let Some(store) = signature.extras.as_ref().and_then(|extras| extras.filestore) else {
             return;
         };

@@ -190,7 +190,9 @@ impl FlowTest {
             Self::Speaks(ref test) => {
                 subject.direction.is_some_and(|direction| test.holds(&facts.spoken, direction))
             }
-            Self::Event(event) => subject.event == Some(event),
+            Self::Event(event) => {
+                subject.event.is_some_and(|raised| raised.with_general().any(|one| one == event))
+            }
             Self::Variable(scope, ref name, ref wanted) => {
                 marks.text(scope, name).is_some_and(|text| memmem::find(text, wanted).is_some())
             }

@@ -54,6 +54,10 @@ impl Keeper {
         logs: &mut Logs,
         heading: Option<&Heading>,
     ) {
+        if is_primary && let Some((sha256, content)) = transaction.chosen_document() {
+            self.queue.iter().for_each(|queue| queue.push(sha256, content.clone()));
+            self.stored += 1;
+        }
         let heading = heading.filter(|_| logs.wants_files);
         if !(self.is_active || heading.is_some()) || !transaction.protocol.has_files() {
             return;

@@ -188,7 +188,9 @@ impl Inspector {
     ) {
         if self.is_logging() {
             let protocol = flow.attached.protocol();
-            self.logs.anomaly(&Heading::of(flow, moment), (direction, None), protocol, event);
+            for event in event.with_general() {
+                self.logs.anomaly(&Heading::of(flow, moment), (direction, None), protocol, event);
+            }
         }
     }
 

@@ -12,8 +12,10 @@ pub(super) const FIELDS: &[Field] = &[
     Field::list("dns.query", |dns, _, each| dns.names().filter(|name| !name.is_empty()).any(each))
         .request()
         .also(&["dns_query"]),
-    Field::list("dns.queries.rrname", |dns, _, each| names(dns, Section::Questions, each)),
-    Field::list("dns.answers.rrname", |dns, _, each| names(dns, Section::Answers, each)),
+    Field::list("dns.queries.rrname", |dns, _, each| names(dns, Section::Questions, each))
+        .also(&["dns.query.name"]),
+    Field::list("dns.answers.rrname", |dns, _, each| names(dns, Section::Answers, each))
+        .also(&["dns.answer.name"]),
     Field::list("dns.authorities.rrname", |dns, _, each| names(dns, Section::Authorities, each)),
     Field::list("dns.additionals.rrname", |dns, _, each| names(dns, Section::Additionals, each)),
     Field::list("dns.response.rrname", |dns, _, each| all_names(dns.message(), each)).response(),

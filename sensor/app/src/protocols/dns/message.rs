@@ -146,17 +146,47 @@ impl<'a> Message<'a> {
         }
     }
 
+    /// Finds records that are cut short, and names that cannot be read among the first `most`.
+    pub fn find_faults(self, most: usize, mut raise: impl FnMut(Event)) {
+        let mut whole = 0;
+        for record in self.records() {
+            whole += 1;
+            let in_data = record.name_in_data().filter(|&at| at < record.end);
+            for at in [record.name].into_iter().chain(in_data).filter(|_| whole <= most) {
+                self.each_label(at, |_| {}).unwrap_or_else(&mut raise);
+            }
+        }
+        let cut = (0..4)
+            .find(|&last| (0..=last).map(|section| self.count(section)).sum::<usize>() > whole);
+        match cut {
+            Some(2) => raise(Event::DnsInvalidAuthorities),
+            Some(3) => raise(Event::DnsInvalidAdditionals),
+            Some(_) => raise(Event::DnsMalformedData),
+            None => {}
+        }
+    }
+
     /// Appends the name at `at` in dotted form, or as much of it as can be read.
-    pub fn name(self, mut at: usize, out: &mut Vec<u8>) -> Result<(), Event> {
+    pub fn name(self, at: usize, out: &mut Vec<u8>) -> Result<(), Event> {
         let start = out.len();
-        let mut pointers = 0;
-        while out.len() - start <= MAX_NAME {
+        let result = self.each_label(at, |label| {
+            out.extend((out.len() > start).then_some(b'.'));
+            out.extend_from_slice(label);
+        });
+        out.truncate(start + MAX_NAME);
+        result
+    }
+
+    fn each_label(self, mut at: usize, mut visit: impl FnMut(&[u8])) -> Result<(), Event> {
+        // With a dot after each label.
+        let (mut dotted, mut pointers) = (0, 0);
+        while dotted <= MAX_NAME + 1 {
             match *Reader::at(self.0, at).0 {
                 [0, ..] => return Ok(()),
                 [length @ 1..=63, ref rest @ ..] if rest.len() >= length.into() => {
-                    out.extend((out.len() > start).then_some(b'.'));
-                    out.extend_from_slice(&rest[..length.into()]);
+                    visit(&rest[..length.into()]);
                     at += 1 + usize::from(length);
+                    dotted += 1 + usize::from(length);
                 }
                 [high @ 0xc0..=0xff, low, ..] => {
                     let target = usize::from(u16::from_be_bytes([high & 0x3f, low]));
@@ -171,7 +201,6 @@ impl<'a> Message<'a> {
                 _ => return Err(Event::DnsMalformedData),
             }
         }
-        out.truncate(start + MAX_NAME);
         Err(Event::DnsNameTooLong)
     }
 }

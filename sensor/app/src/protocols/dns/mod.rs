@@ -25,7 +25,7 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     tcp_ports: Some(&[53]),
     udp_ports: Some(&[53]),
     probe,
-    parser: ParserType::of::<Dns>(1),
+    parser: ParserType::of::<Dns>(2),
     fields: &fields::FIELDS,
     events: EVENTS,
     logger: Some(&Logger::new("dns", log::record).in_alerts(log::alert).sender_first()),
@@ -41,6 +41,8 @@ events! {
     DnsNameTooLong "dns.name_too_long",
     DnsInfiniteLoop "dns.infinite_loop",
     DnsTooManyLabels "dns.too_many_labels",
+    DnsInvalidAuthorities "dns.invalid_authorities",
+    DnsInvalidAdditionals "dns.invalid_additionals",
 }
 
 fn probe(sample: &Sample) -> Fit {
@@ -159,13 +161,13 @@ fn record(ledger: &mut Ledger<Datagram>, bytes: &[u8], on_port: bool, call: &mut
         for question in Message(bytes).questions().take(MAX_QUESTIONS) {
             let start = stored.len();
             stored.extend([0, 0]);
-            events.extend(Message(bytes).name(question.name, &mut stored).err());
+            Message(bytes).name(question.name, &mut stored).ok();
             let length = (stored.len() - start - 2) as u16;
             stored[start..start + 2].copy_from_slice(&length.to_be_bytes());
         }
     }
+    Message(bytes).find_faults(MAX_QUESTIONS, |event| events.push(event));
     let oddities = [
-        (Message(bytes).end().is_none(), Event::DnsMalformedData),
         ((call.direction, header.direction()) == (ToServer, ToClient), Event::DnsNotRequest),
         ((call.direction, header.direction()) == (ToClient, ToServer), Event::DnsNotResponse),
         (header.flags & 0x40 != 0, Event::DnsZFlagSet),

@@ -50,6 +50,8 @@ pub(super) struct Exchange {
     replies: Vec<u8>,
     /// By direction: not all of it was kept.
     is_cut: [bool; 2],
+    /// How many replies have promised another.
+    pub preliminary: u8,
     pub is_answered: bool,
     pub follows_gap: bool,
     pub mode: Option<Mode>,
@@ -68,6 +70,7 @@ impl Exchange {
     /// Returns whether there was room for the line.
     pub fn add_reply(&mut self, line: &[u8], is_cut: bool) -> bool {
         let has_room = self.replies.len() < MAX_REPLIES;
+        let line = line.trim_ascii_end();
         if has_room && !line.is_empty() {
             self.replies.extend(line.iter().chain(b"\n"));
         }

@@ -24,7 +24,7 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     name: "ftp",
     tcp_ports: Some(&[21]),
     probe,
-    parser: ParserType::of::<Control>(1),
+    parser: ParserType::of::<Control>(2),
     fields: &exchange::FIELDS,
     logger: Some(&Logger::new("ftp", exchange::log).in_alerts(exchange::describe)),
     events: EVENTS,
@@ -34,6 +34,10 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
 events! {
     FtpRequestCommandTooLong "ftp.request_command_too_long",
     FtpResponseCommandTooLong "ftp.response_command_too_long",
+    FtpTooManyTransactions "ftp.too_many_transactions",
+    FtpFileBeforePort "ftp.file_before_port",
+    FtpFileWithoutName "ftp.file_without_name",
+    FtpTooManyPreliminaryResponses "ftp.too_many_preliminary_responses",
 }
 
 fn probe(sample: &Sample) -> Fit {
@@ -48,6 +52,9 @@ fn probe(sample: &Sample) -> Fit {
 }
 
 const MAX_LINE: usize = 4096;
+/// More of either are odd.
+const MANY_UNANSWERED: u64 = 1024;
+const MANY_PRELIMINARY: u8 = 16;
 
 /// Those of RFC 959 and its extensions. Other lines are left to the raw stream.
 const COMMANDS: &[&str] = &[
@@ -133,6 +140,7 @@ impl Control {
             return;
         }
         let mut exchange = Exchange::command(verb.unwrap_or_default(), argument, is_cut);
+        let mut fault = is_cut.then_some(Event::FtpRequestCommandTooLong);
         match verb.unwrap_or_default() {
             verb @ ("PORT" | "EPRT") => {
                 let read = if verb == "PORT" { host_and_port } else { extended_address };
@@ -144,6 +152,11 @@ impl Control {
             }
             "PASV" | "EPSV" => exchange.mode = Some(Mode::Passive),
             verb @ ("RETR" | "STOR" | "APPE" | "STOU" | "LIST" | "NLST" | "MLSD") => {
+                if argument.is_empty() && matches!(verb, "RETR" | "STOR" | "APPE") {
+                    fault = Some(Event::FtpFileWithoutName);
+                } else if self.listener.is_none() && !self.had_gap {
+                    fault = fault.or(Some(Event::FtpFileBeforePort));
+                }
                 self.announce([verb.as_bytes(), b" ", argument].concat(), call.context);
             }
             _ => {}
@@ -151,8 +164,9 @@ impl Control {
         exchange.follows_gap = self.had_gap;
         let entry = self.ledger.open(exchange, call.context);
         entry.advance(ToServer, Stage::Done);
-        if is_cut {
-            entry.raise(Event::FtpRequestCommandTooLong);
+        fault.into_iter().for_each(|event| entry.raise(event));
+        if entry.id.checked_sub(self.unanswered) == Some(MANY_UNANSWERED) {
+            entry.raise(Event::FtpTooManyTransactions);
         }
     }
 
@@ -199,7 +213,10 @@ impl Control {
         match code {
             _ if !is_last => return Some(id),
             // Another reply follows a preliminary one.
-            Some([b'1', ..]) => {}
+            Some([b'1', ..]) if entry.content.preliminary < MANY_PRELIMINARY => {
+                entry.content.preliminary += 1;
+            }
+            Some([b'1', ..]) => entry.raise(Event::FtpTooManyPreliminaryResponses),
             _ => self.answered(id),
         }
         None

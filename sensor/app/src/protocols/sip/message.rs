@@ -27,7 +27,27 @@ pub(super) const FIELDS: &[Field] = &[
     Field::list("sip.content_length", |sip, _, each| sip.values(CONTENT_LENGTH, each)),
     Field::bytes("sip_header", |sip, _| non_empty(header_and_body(&sip.0).0)),
     Field::bytes("sip_body", |sip, _| non_empty(header_and_body(&sip.0).1)),
-    Field::frame("sip.pdu", |sip, _| Some(&sip.0)),
+    Field::frame("sip.pdu", |sip, _| non_empty(&sip.0)),
+    Field::frame("sip.request.line", |sip, _| {
+        sip.request_line().and(non_empty(first_line(&sip.0)))
+    })
+    .request(),
+    Field::frame("sip.request.headers", |sip, _| {
+        sip.request_line().and(non_empty(header_and_body(&sip.0).0))
+    })
+    .request(),
+    Field::frame("sip.request.body", |sip, _| sip.request_line().and(non_empty(sip.body())))
+        .request(),
+    Field::frame("sip.response.line", |sip, _| {
+        sip.status_line().and(non_empty(first_line(&sip.0)))
+    })
+    .response(),
+    Field::frame("sip.response.headers", |sip, _| {
+        sip.status_line().and(non_empty(header_and_body(&sip.0).0))
+    })
+    .response(),
+    Field::frame("sip.response.body", |sip, _| sip.status_line().and(non_empty(sip.body())))
+        .response(),
 ];
 
 pub(super) const SHORTHANDS: &[Shorthand] = &[
@@ -69,8 +89,18 @@ pub(super) fn content_length(message: &[u8]) -> u64 {
     values(message, CONTENT_LENGTH).next().and_then(parse).unwrap_or(0)
 }
 
-fn start_line(mut message: &[u8]) -> &[u8] {
-    chomp(take_line(&mut message).0)
+/// In its header, apart from tabs and the ends of lines.
+pub(super) fn has_control_bytes(message: &[u8]) -> bool {
+    let is_control = |byte: u8| byte.is_ascii_control() & !matches!(byte, b'\t' | b'\r' | b'\n');
+    header_and_body(message).0.iter().fold(false, |found, &byte| found | is_control(byte))
+}
+
+fn first_line(mut message: &[u8]) -> &[u8] {
+    take_line(&mut message).0
+}
+
+fn start_line(message: &[u8]) -> &[u8] {
+    chomp(first_line(message))
 }
 
 fn word(line: &[u8], index: usize) -> Option<&[u8]> {
@@ -96,12 +126,16 @@ fn values<'a>(message: &'a [u8], names: &[&str]) -> impl Iterator<Item = &'a [u8
 pub(super) struct Message(pub Vec<u8>);
 
 impl Message {
+    pub fn body(&self) -> &[u8] {
+        header_and_body(&self.0).1
+    }
+
     fn status_line(&self) -> Option<&[u8]> {
         Some(start_line(&self.0)).filter(|line| line.starts_with(b"SIP/"))
     }
 
     fn request_line(&self) -> Option<&[u8]> {
-        Some(start_line(&self.0)).filter(|line| !line.starts_with(b"SIP/"))
+        non_empty(start_line(&self.0)).filter(|line| !line.starts_with(b"SIP/"))
     }
 
     fn version(&self) -> Option<&[u8]> {
@@ -128,6 +162,6 @@ pub(super) fn log(sip: &Message, _: At, json: &mut Json) {
             json.put("version", sip.version()).put("code", word(line, 1));
             json.put("reason", word(line, 2)).put("response_line", line);
         }
-        json.object("sdp", |json| super::sdp::log(header_and_body(&sip.0).1, json));
+        json.object("sdp", |json| super::sdp::log(sip.body(), json));
     });
 }

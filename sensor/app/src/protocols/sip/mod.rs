@@ -6,13 +6,14 @@ mod sdp;
 use serde::{Deserialize, Serialize};
 
 use self::message::{Message, is_message};
-use crate::Limit;
 use crate::cut::{chomp, take, take_line};
 use crate::descriptor::Descriptor;
+use crate::event::events;
 use crate::ledger::Ledger;
 use crate::logger::Logger;
 use crate::parser::{Call, Open, Opening, Parser, ParserType, ledger_accessors};
 use crate::recognise::{Fit, Sample};
+use crate::{Event, Limit};
 
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 10,
@@ -20,12 +21,19 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     tcp_ports: Some(&[5060]),
     udp_ports: Some(&[5060]),
     probe,
-    parser: ParserType::of::<Sip>(1),
-    fields: &message::FIELDS,
+    parser: ParserType::of::<Sip>(2),
+    fields: &(message::FIELDS, sdp::FIELDS),
+    events: EVENTS,
     shorthands: message::SHORTHANDS,
     logger: Some(&Logger::new("sip", message::log).sender_first()),
     ..Descriptor::DEFAULT
 };
+
+events! {
+    SipInvalidData "sip.invalid_data",
+    SipHeadersTooLong "sip.headers_too_long",
+    SipInvalidHeaderValue "sip.invalid_header_value",
+}
 
 /// As long as a datagram can be.
 const MAX_MESSAGE: usize = 64 << 10;
@@ -46,15 +54,24 @@ struct Framer {
     line_start: usize,
     /// What is still to come of the body, once the header is over.
     body_left: Option<u64>,
+    /// Since a gap or a fault, lines are skipped without a word.
+    is_lost: bool,
 }
 
 impl Framer {
-    fn next(&mut self, input: &mut &[u8], call: &mut Call) -> Option<Vec<u8>> {
+    fn lost() -> Self {
+        Self { is_lost: true, ..Self::default() }
+    }
+
+    /// The next message, or what there is of one that has a fault.
+    fn next(&mut self, input: &mut &[u8], call: &mut Call) -> Option<(Vec<u8>, Option<Event>)> {
         while self.body_left.is_none() {
             let (piece, ended) = take_line(input);
             if self.message.len() + piece.len() > MAX_MESSAGE {
                 call.count(Limit::MessageSize);
-                return Some(std::mem::take(self).message);
+                let cut = std::mem::replace(self, Self::lost()).message;
+                let event = is_message(&cut).then_some(Event::SipHeadersTooLong);
+                return Some((cut, event));
             }
             self.message.extend_from_slice(piece);
             if !ended {
@@ -63,7 +80,11 @@ impl Framer {
             let start = std::mem::replace(&mut self.line_start, self.message.len());
             if start == 0 && !is_message(&self.message) {
                 // A keep-alive, or the rest of a message that lost its start.
-                *self = Self::default();
+                let line = std::mem::take(&mut self.message);
+                self.line_start = 0;
+                if !chomp(&line).is_empty() && !std::mem::replace(&mut self.is_lost, true) {
+                    return Some((Vec::new(), Some(Event::SipInvalidData)));
+                }
             } else if chomp(self.message.get(start..).unwrap_or_default()).is_empty() {
                 let length = message::content_length(&self.message);
                 if length.saturating_add(self.message.len() as u64) > MAX_MESSAGE as u64 {
@@ -77,7 +98,7 @@ impl Framer {
         *left -= piece.len() as u64;
         let room = MAX_MESSAGE.saturating_sub(self.message.len());
         self.message.extend_from_slice(take(&mut piece, room as u64));
-        (*left == 0).then(|| std::mem::take(self).message)
+        (*left == 0).then(|| (std::mem::take(self).message, None))
     }
 }
 
@@ -95,19 +116,21 @@ impl Open for Sip {
     }
 }
 
-fn record(ledger: &mut Ledger<Message>, bytes: Vec<u8>, call: &mut Call) {
-    if is_message(&bytes) {
-        ledger.message(call.direction, Message(bytes), call.context);
+fn record(ledger: &mut Ledger<Message>, bytes: Vec<u8>, fault: Option<Event>, call: &mut Call) {
+    if is_message(&bytes) || fault.is_some() {
+        let bad_value = message::has_control_bytes(&bytes).then_some(Event::SipInvalidHeaderValue);
+        let entry = ledger.message(call.direction, Message(bytes), call.context);
+        fault.into_iter().chain(bad_value).for_each(|event| entry.raise(event));
     }
 }
 
 impl Parser for Sip {
     fn feed(&mut self, mut input: &[u8], call: &mut Call) {
         let Some(framers) = &mut self.framers else {
-            return record(&mut self.ledger, input.to_vec(), call);
+            return record(&mut self.ledger, input.to_vec(), None, call);
         };
-        while let Some(message) = framers[call.direction.index()].next(&mut input, call) {
-            record(&mut self.ledger, message, call);
+        while let Some((message, fault)) = framers[call.direction.index()].next(&mut input, call) {
+            record(&mut self.ledger, message, fault, call);
             call.message_ended();
         }
     }
@@ -118,8 +141,9 @@ impl Parser for Sip {
 
     fn close(&mut self, call: &mut Call) {
         if let Some(framers) = &mut self.framers {
-            let unfinished = std::mem::take(&mut framers[call.direction.index()]);
-            record(&mut self.ledger, unfinished.message, call);
+            let unfinished =
+                std::mem::replace(&mut framers[call.direction.index()], Framer::lost());
+            record(&mut self.ledger, unfinished.message, None, call);
         }
     }
 

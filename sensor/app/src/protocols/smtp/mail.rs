@@ -40,6 +40,7 @@ pub(super) struct Mail {
     pub helo: Vec<u8>,
     pub sender: Vec<u8>,
     pub recipients: Vec<Vec<u8>>,
+    pub had_data_command: bool,
     /// While the message is being sent.
     pub mime: Option<Box<Mime>>,
     /// After that, what it said and whether it was whole.

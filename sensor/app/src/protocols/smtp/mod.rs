@@ -1,5 +1,6 @@
 //! SMTP: a transaction per mail, with its attachments as files.
 
+mod dialogue;
 mod mail;
 
 use std::collections::VecDeque;
@@ -7,11 +8,12 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToClient, ToServer};
 
+use self::dialogue::{Command, Greeting};
 use self::mail::Mail;
-use crate::cut::{Partial, chomp, parse, starts_nocase, take};
+use crate::cut::{Partial, chomp, take};
 use crate::descriptor::Descriptor;
 use crate::event::events;
-use crate::ledger::{Entry, Ledger};
+use crate::ledger::{Entry, FramedLedger, Messages};
 use crate::logger::Logger;
 use crate::mime::{Mime, Sink};
 use crate::parser::{Call, Parser, ParserType, ledger_accessors};
@@ -22,10 +24,10 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 7,
     name: "smtp",
     states: [&[("request_data", Stage::Line)], &[("response_data", Stage::Line)]],
-    tcp_ports: Some(&[]),
+    tcp_ports: Some(&[25, 465, 587]),
     probe,
-    parser: ParserType::of::<Smtp>(1),
-    fields: &mail::FIELDS,
+    parser: ParserType::of::<Smtp>(2),
+    fields: &(mail::FIELDS, FRAMES),
     has_files: true,
     events: EVENTS,
     logger: Some(&Logger::new("smtp", mail::log).events_in_capitals()),
@@ -38,27 +40,59 @@ events! {
     SmtpMaxReplyLineLenExceeded "smtp.max_reply_line_len_exceeded",
     SmtpTlsRejected "smtp.tls_rejected",
     SmtpDataCommandRejected "smtp.data_command_rejected",
+    SmtpTruncatedLine "smtp.truncated_line",
+    SmtpUnableToMatchReply "smtp.unable_to_match_reply_with_request",
+    SmtpInvalidPipelinedSequence "smtp.invalid_pipelined_sequence",
+    SmtpBdatChunkLenExceeded "smtp.bdat_chunk_len_exceeded",
+    SmtpInvalidBdat "smtp.invalid_bdat",
+    SmtpNoServerWelcomeMessage "smtp.no_server_welcome_message",
+    SmtpDuplicateFields "smtp.duplicate_fields",
+    SmtpUnparsableContent "smtp.unparsable_content",
+    SmtpFailedProtocolChange "smtp.failed_protocol_change",
+    SmtpTooManyRecipients "smtp.too_many_recipients",
+    SmtpMaxRcptSizeExceeded "smtp.max_rcpt_size_exceeded",
+    SmtpMimeInvalidBase64 "smtp.mime_invalid_base64",
+    SmtpMimeInvalidQp "smtp.mime_invalid_qp",
+    SmtpMimeLongLine "smtp.mime_long_line",
+    SmtpMimeLongEncLine "smtp.mime_long_enc_line",
+    SmtpMimeLongHeaderName "smtp.mime_long_header_name",
+    SmtpMimeLongHeaderValue "smtp.mime_long_header_value",
+    SmtpMimeTruncatedHeaderValue "smtp.mime_truncated_header_value",
+    SmtpMimeLongBoundary "smtp.mime_long_boundary",
+    SmtpMimeLongFilename "smtp.mime_long_filename",
+    SmtpMimeMaxHeaders "smtp.mime_max_headers",
+    SmtpMimeMaxUrls "smtp.mime_max_urls",
+    SmtpMimeMaxBoundaries "smtp.mime_max_boundaries",
+    SmtpMimeMaxAttachments "smtp.mime_max_attachments",
 }
 
 fn probe(sample: &Sample) -> Fit {
     const FTP_PORT: u16 = 21;
     if !sample.is_request() && sample.starts_with(&[b"220 ", b"220-"]) {
-        return Fit::Consistent;
+        return if sample.on_port { Fit::ByPort } else { Fit::Consistent };
     }
     let leaves = sample.starts_with(&[b"QUIT"]) && sample.port != FTP_PORT;
     Fit::by_content(sample.is_request() && (sample.starts_with(&[b"EHLO", b"HELO"]) || leaves))
 }
 
 const MAX_LINE: usize = 4096;
-const MAX_UNANSWERED: usize = 1024;
-const MAX_RECIPIENTS: usize = 128;
 
-/// A command that awaits its reply.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-enum Command {
-    StartTls,
-    Data,
-    Other,
+// The notes on frames.
+const LINE: u8 = 0;
+const DATA: u8 = 1;
+
+type Frame = crate::field::Field<Messages>;
+
+#[rustfmt::skip]
+const FRAMES: &[Frame] = &[
+    Frame::list("smtp.command_line", |all, _, each| all.any(each, line)).framed().request(),
+    Frame::list("smtp.response_line", |all, _, each| all.any(each, line)).framed().response(),
+    Frame::list("smtp.data", |all, _, each| all.any(each, |data, note| (note == DATA).then_some(data)))
+        .framed().request(),
+];
+
+fn line(bytes: &[u8], note: u8) -> Option<&[u8]> {
+    (note == LINE).then_some(bytes)
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
@@ -77,11 +111,15 @@ enum Mode {
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 struct Smtp {
-    ledger: Ledger<Mail>,
+    ledger: FramedLedger<Mail>,
     partials: [Partial; 2],
     mode: Mode,
     unanswered: VecDeque<Command>,
-    greeted: bool,
+    greeting: Greeting,
+    /// The last command was `BDAT`.
+    follows_chunk: bool,
+    /// See [`Self::keep_data`].
+    data: Vec<u8>,
     helo: Vec<u8>,
     /// The mail that commands now belong to.
     current: Option<u64>,
@@ -90,27 +128,25 @@ struct Smtp {
 impl Parser for Smtp {
     fn feed(&mut self, mut input: &[u8], call: &mut Call) {
         while !input.is_empty() && call.verdict.is_none() {
-            if call.direction == ToServer && !matches!(self.mode, Mode::Commands) {
+            let is_client = call.direction == ToServer;
+            self.raise_if(is_client && self.must_wait(), Event::SmtpInvalidPipelinedSequence, call);
+            if is_client && !matches!(self.mode, Mode::Commands) {
+                let (before, is_chunk) = (input, matches!(self.mode, Mode::Chunk { .. }));
                 self.message(&mut input, call);
+                if !is_chunk && call.context.config.wanted_frames.contains(&Protocol::Smtp) {
+                    self.keep_data(&before[..before.len() - input.len()], call);
+                }
             } else if let Some(line) =
                 self.partials[call.direction.index()].line(&mut input, MAX_LINE)
             {
-                if !line.ends_with(b"\n") {
-                    let events =
-                        [Event::SmtpMaxCommandLineLenExceeded, Event::SmtpMaxReplyLineLenExceeded];
-                    self.mail(call).raise(events[call.direction.index()]);
-                    call.count(Limit::MessageSize);
-                }
-                match call.direction {
-                    ToServer => self.command(chomp(&line), call),
-                    ToClient => self.reply(chomp(&line), input, call),
-                }
+                self.line(&line, input, call);
             }
         }
     }
 
     fn gap(&mut self, length: u64, call: &mut Call) {
         self.partials[call.direction.index()].take();
+        (self.greeting, self.follows_chunk) = (Greeting::Uncertain, false);
         let mail = self.current.filter(|_| call.direction == ToServer);
         // How much of the attachment is lost depends on its encoding.
         mail.and_then(|id| self.ledger.get(id)).into_iter().for_each(|e| e.content.files.lose(0));
@@ -132,7 +168,7 @@ impl Parser for Smtp {
 
     fn heap_size(&self) -> usize {
         let partials: usize = self.partials.iter().map(Partial::heap_size).sum();
-        partials + self.unanswered.capacity() + self.helo.capacity()
+        partials + self.unanswered.capacity() + self.helo.capacity() + self.data.capacity()
     }
 }
 
@@ -146,56 +182,34 @@ impl Smtp {
         entry
     }
 
-    fn command(&mut self, line: &[u8], call: &mut Call) {
-        let argument =
-            |verb: &[u8]| starts_nocase(line, verb).then(|| line[verb.len()..].trim_ascii());
-        let address = |verb| argument(verb)?.split(|&byte| byte == b' ').next().map(<[u8]>::to_vec);
-        let mut command = Command::Other;
-        if let Some(name) = argument(b"HELO ").or_else(|| argument(b"EHLO ")) {
-            self.helo = name.to_vec();
-            self.mail(call).content.helo = name.to_vec();
-        } else if let Some(sender) = address(b"MAIL FROM:") {
-            self.mail(call).content.sender = sender;
-        } else if let Some(recipient) = address(b"RCPT TO:") {
-            let recipients = &mut self.mail(call).content.recipients;
-            recipients.extend((recipients.len() < MAX_RECIPIENTS).then_some(recipient));
-        } else if argument(b"STARTTLS").is_some() {
-            command = Command::StartTls;
-        } else if argument(b"DATA").is_some() {
-            (command, self.mode) = (Command::Data, Mode::LineStart(0));
-        } else if argument(b"RSET").is_some() {
-            self.end_mail(false, call);
-        } else if let Some(left) = address(b"BDAT ").and_then(|size| parse(&size)) {
-            let last = line.trim_ascii_end().to_ascii_uppercase().ends_with(b" LAST");
-            self.mode = Mode::Chunk { left, last };
-            self.message(&mut &[][..], call);
+    fn raise_if(&mut self, holds: bool, event: Event, call: &mut Call) {
+        if holds {
+            self.mail(call).raise(event);
         }
-        self.await_reply(command);
     }
 
-    fn await_reply(&mut self, command: Command) {
-        if self.unanswered.len() >= MAX_UNANSWERED {
-            self.unanswered.pop_front();
+    fn line(&mut self, line: &[u8], rest: &[u8], call: &mut Call) {
+        if !line.ends_with(b"\n") {
+            let events = [Event::SmtpMaxCommandLineLenExceeded, Event::SmtpMaxReplyLineLenExceeded];
+            self.mail(call).raise(events[call.direction.index()]);
+            self.mail(call).raise(Event::SmtpTruncatedLine);
+            call.count(Limit::MessageSize);
         }
-        self.unanswered.push_back(command);
+        // As in Suricata, only the frame of a reply has the end of its line.
+        let frame = if call.direction == ToServer { chomp(line) } else { line };
+        self.ledger.keep_frame(Protocol::Smtp, &[frame], LINE, call);
+        match call.direction {
+            ToServer => self.command(chomp(line), call),
+            ToClient => self.reply(chomp(line), rest, call),
+        }
     }
 
-    fn reply(&mut self, line: &[u8], rest: &[u8], call: &mut Call) {
-        let Some(code) = line.get(..3).and_then(parse::<u16>) else {
-            return self.mail(call).raise(Event::SmtpInvalidReply);
-        };
-        let continues = line.get(3) == Some(&b'-');
-        if continues || !std::mem::replace(&mut self.greeted, true) && code == 220 {
-            return;
-        }
-        match (self.unanswered.pop_front(), code) {
-            (Some(Command::StartTls), 220) => call.switch(Some(Protocol::Tls), rest),
-            (Some(Command::StartTls), _) => self.mail(call).raise(Event::SmtpTlsRejected),
-            (Some(Command::Data), 400..) => {
-                self.mail(call).raise(Event::SmtpDataCommandRejected);
-                self.mode = Mode::Commands;
-            }
-            _ => {}
+    /// Collects what `DATA` has sent, for rules on frames.
+    fn keep_data(&mut self, bytes: &[u8], call: &mut Call) {
+        let room = (call.context.config.file.limit.0 as usize).saturating_sub(self.data.len());
+        self.data.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        if matches!(self.mode, Mode::Commands) {
+            self.ledger.keep_frame(Protocol::Smtp, &[&std::mem::take(&mut self.data)], DATA, call);
         }
     }
 
@@ -247,6 +261,7 @@ impl Smtp {
         } else {
             Stage::Line
         };
+        mime.take_events().into_iter().for_each(|event| entry.raise(event));
         entry.advance(ToServer, stage);
     }
 
@@ -259,6 +274,7 @@ impl Smtp {
                 whole,
                 &mut Sink { files, all, config: &all.file, counters: call.context.counters },
             );
+            mime.take_events().into_iter().for_each(|event| entry.raise(event));
             entry.content.ended = mime.into_email().map(|email| (email, whole));
         }
         Direction::BOTH.into_iter().for_each(|direction| entry.end(direction));

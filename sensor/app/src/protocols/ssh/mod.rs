@@ -8,13 +8,13 @@ use crate::argument::unquoted;
 use crate::cut::{Partial, Reader, chomp, non_empty, split_once, take};
 use crate::descriptor::Descriptor;
 use crate::event::events;
-use crate::ledger::{Entry, Ledger};
+use crate::ledger::{Entry, FramedLedger, Messages};
 use crate::logger::Logger;
 use crate::parser::{Call, Parser, ParserType, Verdict, ledger_accessors};
 use crate::recognise::Fit;
 use crate::text::push_md5;
 use crate::transaction::{At, Content};
-use crate::{Event, Expansion, Limit, Shorthand, Stage};
+use crate::{Event, Expansion, Limit, Protocol, Shorthand, Stage};
 
 pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     id: 4,
@@ -35,8 +35,8 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     ],
     tcp_ports: Some(&[]),
     probe: |sample| Fit::by_content(sample.starts_with(&[b"SSH-"])),
-    parser: ParserType::of::<Ssh>(1),
-    fields: &FIELDS,
+    parser: ParserType::of::<Ssh>(2),
+    fields: &(FIELDS, FRAMES),
     shorthands: SHORTHANDS,
     events: EVENTS,
     logger: Some(&Logger::new("ssh", record).in_alerts(describe)),
@@ -67,6 +67,17 @@ const FIELDS: &[Field] = &[
         .response().ready_at(Stage::Head).also(&["ssh-hassh-server-string"]),
 ];
 
+type Frame = crate::field::Field<Messages>;
+
+#[rustfmt::skip]
+const FRAMES: &[Frame] = &[
+    Frame::list("ssh.record.pdu", |all, _, each| all.any(each, |packet, _| Some(packet))).framed(),
+    Frame::list("ssh.record.hdr", |all, _, each| all.any(each, |packet, _| packet.get(..HEADER)))
+        .framed(),
+    Frame::list("ssh.record.data", |all, _, each| all.any(each, |packet, _| packet.get(HEADER..)))
+        .framed(),
+];
+
 const WHOLE: Expansion = Expansion::literal(&["startswith", "endswith"]);
 
 const SHORTHANDS: &[Shorthand] = &[
@@ -80,6 +91,8 @@ const SHORTHANDS: &[Shorthand] = &[
     },
 ];
 
+/// The length, that of the padding, and the type.
+const HEADER: usize = 6;
 const MAX_BANNER: usize = 256;
 /// The size that every implementation must accept (RFC 4253, 6.1).
 const MAX_OFFER: u32 = 35_000;
@@ -99,8 +112,10 @@ enum State {
 
 #[derive(Debug, Default, Deserialize, Serialize)]
 struct Ssh {
-    ledger: Ledger<Handshake>,
+    ledger: FramedLedger<Handshake>,
     sides: [(State, Partial); 2],
+    /// The packets that are being read, if a rule reads frames.
+    packets: [Vec<u8>; 2],
 }
 
 impl Parser for Ssh {
@@ -108,7 +123,10 @@ impl Parser for Ssh {
         let entry = self.ledger.get_or_open(Some(0), call.context, |_| {});
         entry.advance(call.direction, Stage::Start);
         let (state, partial) = &mut self.sides[call.direction.index()];
+        let wants_frames = call.context.config.wanted_frames.contains(&Protocol::Ssh);
+        let (current, mut whole) = (&mut self.packets[call.direction.index()], Vec::new());
         while !input.is_empty() && call.verdict.is_none() {
+            let before = input;
             let next = match *state {
                 State::Banner => {
                     partial.line(&mut input, MAX_BANNER).map(|line| banner(&line, entry, call))
@@ -129,7 +147,17 @@ impl Parser for Ssh {
                 }
                 State::Encrypted => break,
             };
+            if wants_frames && *state != State::Banner {
+                let room = (HEADER + MAX_OFFER as usize).saturating_sub(current.len());
+                current.extend_from_slice(&before[..room.min(before.len() - input.len())]);
+                if matches!(next, Some(State::PacketHeader | State::Encrypted)) {
+                    whole.push(std::mem::take(current));
+                }
+            }
             *state = next.unwrap_or(*state);
+        }
+        for packet in whole {
+            self.ledger.keep_frame(Protocol::Ssh, &[&packet], 0, call);
         }
         if self.sides.iter().all(|(state, _)| *state == State::Encrypted) {
             call.verdict = Some(Verdict::Encrypted);
@@ -145,7 +173,11 @@ impl Parser for Ssh {
     ledger_accessors!();
 
     fn heap_size(&self) -> usize {
-        self.sides.iter().map(|(_, partial)| partial.heap_size()).sum()
+        self.sides
+            .iter()
+            .map(|(_, partial)| partial.heap_size())
+            .chain(self.packets.iter().map(Vec::capacity))
+            .sum()
     }
 }
 
@@ -171,7 +203,7 @@ fn banner(line: &[u8], entry: &mut Entry<Handshake>, call: &mut Call) -> State {
 }
 
 fn packet(
-    [a, b, c, d, _padding, kind]: [u8; 6],
+    [a, b, c, d, _padding, kind]: [u8; HEADER],
     entry: &mut Entry<Handshake>,
     call: &mut Call,
 ) -> State {

@@ -3,11 +3,13 @@
 use weir_wire::Direction::{ToClient, ToServer};
 use weir_wire::Time;
 
+use super::frames::{HEADER, SSL_2_HEADER, is_ssl2};
 use super::session::Detail;
-use super::{Session, TlsState, Validity};
+use super::{ALERT, HEARTBEAT, SSL_2, Session, TlsState, Validity};
 use crate::argument::{Comparison, Invalid, Result, negation, number, one_of};
 use crate::cut::non_empty;
 use crate::field::Predicate;
+use crate::ledger::Messages;
 use crate::transaction::At;
 use crate::{Expansion, Shorthand, Stage};
 
@@ -50,7 +52,38 @@ pub(super) const FIELDS: &[Field] = &[
     Field::test("tls_cert_notafter", |argument| date_test(argument, |valid| valid.not_after)),
     Field::test("tls_cert_valid", |_| Ok(validity_test(true))),
     Field::test("tls_cert_expired", |_| Ok(validity_test(false))),
+    Field::flag("tls_store", |_, _| true).also(&["tls.store"]),
 ];
+
+type Frame = crate::field::Field<Messages>;
+
+#[rustfmt::skip]
+pub(super) const FRAMES: &[Frame] = &[
+    Frame::list("tls.pdu", |all, _, each| all.any(each, |record, _| modern(record))).framed(),
+    Frame::list("tls.hdr", |all, _, each| all.any(each, |record, _| modern(record)?.get(..HEADER)))
+        .framed(),
+    Frame::list("tls.data", |all, _, each| all.any(each, |record, _| modern(record)?.get(HEADER..)))
+        .framed(),
+    Frame::list("tls.alert", |all, _, each| all.any(each, |record, _| body(record, ALERT))).framed(),
+    Frame::list("tls.heartbeat", |all, _, each| all.any(each, |record, _| body(record, HEARTBEAT)))
+        .framed(),
+    Frame::list("tls.ssl2.pdu", |all, _, each| all.any(each, |record, _| ssl2(record))).framed(),
+    Frame::list("tls.ssl2.hdr", |all, _, each| {
+        all.any(each, |record, _| ssl2(record)?.get(..SSL_2_HEADER))
+    }).framed(),
+];
+
+fn modern(record: &[u8]) -> Option<&[u8]> {
+    (!is_ssl2(record)).then_some(record)
+}
+
+fn ssl2(record: &[u8]) -> Option<&[u8]> {
+    is_ssl2(record).then_some(record)
+}
+
+fn body(record: &[u8], kind: u8) -> Option<&[u8]> {
+    record.get(HEADER..).filter(|_| record.starts_with(&[kind]))
+}
 
 pub(super) const SHORTHANDS: &[Shorthand] = &[
     Shorthand {
@@ -81,14 +114,14 @@ fn detail<'a>(tls: &Session, at: At<'a>, detail: Detail) -> Option<&'a [u8]> {
     non_empty(at.scratch.derive(name, |out| tls.peer(at).write(detail, out)))
 }
 
-/// Any of the versions, or none of them.
+/// Any of the versions, or after a leading `!` none of them.
 fn versions(argument: &str) -> Result<Predicate<Session>> {
     let names: Vec<_> =
         argument.split([',', ' ']).filter(|name| !name.is_empty()).map(negation).collect();
     let &(negated, _) =
         names.first().ok_or_else(|| Invalid::expected("a TLS version", argument))?;
-    if names.iter().any(|&(other, _)| other != negated) {
-        return Err(Invalid::expected("versions that are all negated, or none", argument));
+    if names.iter().any(|&(other, _)| other && !negated) {
+        return Err(Invalid::expected("a `!` before the first version, or before none", argument));
     }
     let version = |&(_, name): &(bool, &str)| match name.starts_with("0x") {
         true => number(name),
@@ -101,7 +134,8 @@ fn versions(argument: &str) -> Result<Predicate<Session>> {
     let wanted: Vec<u16> = names.iter().map(version).collect::<Result<_>>()?;
     Ok(Box::new(move |tls, at, _| {
         let version = tls.peer(at).final_version();
-        version != 0 && wanted.contains(&version) != negated
+        let is_open = version == 0 || negated && version == SSL_2 && tls.peer(at).may_upgrade;
+        !is_open && wanted.contains(&version) != negated
     }))
 }
 

@@ -2,14 +2,17 @@
 
 mod fields;
 mod fingerprint;
+mod frames;
 mod hello;
 mod log;
 mod session;
 mod x509;
+mod x509_faults;
 
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToClient, ToServer};
 
+use self::frames::Cutter;
 use self::hello::Hello;
 pub(crate) use self::session::Session;
 pub use self::session::{TlsFacts, TlsState};
@@ -17,7 +20,7 @@ pub use self::x509::Validity;
 use crate::cut::{Partial, take};
 use crate::descriptor::Descriptor;
 use crate::event::events;
-use crate::ledger::{Entry, Ledger};
+use crate::ledger::{Entry, FramedLedger};
 use crate::logger::Logger;
 use crate::parser::{Call, Open, Opening, Parser, ParserType, Verdict, ledger_accessors};
 use crate::recognise::{Fit, Sample};
@@ -46,10 +49,11 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     aliases: &["ssl"],
     tcp_ports: Some(&[443]),
     probe,
-    parser: ParserType::of::<Tls>(1),
-    fields: &fields::FIELDS,
+    parser: ParserType::of::<Tls>(2),
+    fields: &(fields::FIELDS, fields::FRAMES),
     shorthands: fields::SHORTHANDS,
     events: EVENTS,
+    client_speaks_first: true,
     if_missing: Some(Event::NoTlsAfterStarttls),
     logger: Some(&Logger::new("tls", log::record).in_alerts(log::alert).events_in_capitals()),
     ..Descriptor::DEFAULT
@@ -67,6 +71,26 @@ events! {
     TlsMultipleSniExtensions "tls.multiple_sni_extensions",
     TlsInvalidSniType "tls.invalid_sni_type",
     TlsInvalidSniLength "tls.invalid_sni_length",
+    TlsInvalidSslv2Header "tls.invalid_sslv2_header",
+    TlsInvalidHeader "tls.invalid_tls_header",
+    TlsInvalidRecordLength "tls.invalid_record_length",
+    TlsInvalidAlertMessage "tls.invalid_alert_message",
+    TlsErrorMessageEncountered "tls.error_message_encountered",
+    TlsHeartbeatMessage "tls.heartbeat_message",
+    TlsHandshakeInvalidLength "tls.handshake_invalid_length",
+    TlsTooManyRecords "tls.too_many_records_in_packet",
+    TlsCertificateInvalidLength "tls.certificate_invalid_length",
+    TlsCertificateInvalidDer "tls.certificate_invalid_der",
+    TlsCertificateInvalidVersion "tls.certificate_invalid_version",
+    TlsCertificateInvalidSerial "tls.certificate_invalid_serial",
+    TlsCertificateInvalidAlgorithm "tls.certificate_invalid_algorithmidentifier",
+    TlsCertificateInvalidName "tls.certificate_invalid_x509name",
+    TlsCertificateInvalidIssuer "tls.certificate_invalid_issuer",
+    TlsCertificateInvalidSubject "tls.certificate_invalid_subject",
+    TlsCertificateInvalidValidity "tls.certificate_invalid_validity",
+    TlsCertificateInvalidDate "tls.certificate_invalid_date",
+    TlsCertificateInvalidExtensions "tls.certificate_invalid_extensions",
+    TlsTooManyAlternativeNames "tls.too_many_subject_alternative_names",
 }
 
 fn probe(sample: &Sample) -> Fit {
@@ -95,6 +119,10 @@ const CLIENT_KEY_EXCHANGE: u8 = 16;
 const SSL_2: u16 = 0x0002;
 const TLS_1_3: u16 = 0x0304;
 const MAX_MESSAGE: usize = 256 << 10;
+/// The most plain text, and room for compression to expand it (RFC 5246, 6.2.2).
+const MAX_RECORD: u16 = (16 + 1) << 10;
+/// More than these at once are odd.
+const MANY_RECORDS: usize = 255;
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
 enum Record {
@@ -121,19 +149,25 @@ struct Side {
 
 #[derive(Debug, Deserialize, Serialize)]
 struct Tls {
-    ledger: Ledger<Session>,
+    ledger: FramedLedger<Session>,
     sides: [Side; 2],
     previous: Option<Protocol>,
+    /// Only if a rule read frames when the flow began.
+    cutters: Option<Box<[Cutter; 2]>>,
+    /// Nothing but frames is read any more.
+    is_encrypted: bool,
 }
 
 impl Open for Tls {
-    fn open(opening: &Opening, _: &mut Context) -> Self {
-        Self { ledger: Ledger::default(), sides: Default::default(), previous: opening.previous }
+    fn open(opening: &Opening, context: &mut Context) -> Self {
+        let cutters = context.config.wanted_frames.contains(&Protocol::Tls).then(Box::default);
+        let (ledger, sides) = Default::default();
+        Self { ledger, sides, previous: opening.previous, cutters, is_encrypted: false }
     }
 }
 
-impl Parser for Tls {
-    fn feed(&mut self, mut input: &[u8], call: &mut Call) {
+impl Tls {
+    fn read_handshake(&mut self, mut input: &[u8], call: &mut Call) {
         let entry = self.ledger.get_or_open(Some(0), call.context, |entry| {
             entry.content.previous = self.previous;
         });
@@ -145,9 +179,13 @@ impl Parser for Tls {
         let [client, server] = &mut self.sides;
         let (side, peer) =
             if call.direction == ToServer { (client, server) } else { (server, client) };
+        let mut records = 0;
         while !input.is_empty() && call.verdict.is_none() {
             match side.record {
-                Record::Header => side.begin_record(&mut input, entry, call),
+                Record::Header => {
+                    records += 1;
+                    side.begin_record(&mut input, entry, call);
+                }
                 Record::Handshake(left) => {
                     let bytes = take(&mut input, left.into());
                     side.handshake(bytes, entry, call);
@@ -166,11 +204,29 @@ impl Parser for Tls {
                 }
             }
         }
+        if records > MANY_RECORDS {
+            entry.raise(Event::TlsTooManyRecords);
+        }
+    }
+}
+
+impl Parser for Tls {
+    fn feed(&mut self, input: &[u8], call: &mut Call) {
+        if !self.is_encrypted {
+            self.read_handshake(input, call);
+        }
+        let Some(cutters) = &mut self.cutters else { return };
+        cutters[call.direction.index()].feed(input, &mut self.ledger, call);
+        if matches!(call.verdict, Some(Verdict::Encrypted)) {
+            (self.is_encrypted, call.verdict) = (true, Some(Verdict::EncryptedRecords));
+        }
     }
 
     fn gap(&mut self, length: u64, call: &mut Call) {
+        self.cutters = None;
         let side = &mut self.sides[call.direction.index()];
         match side.record {
+            _ if self.is_encrypted => call.give_up(),
             Record::Skipped(left) if length <= left.into() => {
                 side.continue_record(Record::Skipped, left - length as u16, call);
             }
@@ -181,7 +237,10 @@ impl Parser for Tls {
     ledger_accessors!();
 
     fn heap_size(&self) -> usize {
-        self.sides.iter().map(|s| s.record_start.heap_size() + s.message_start.heap_size()).sum()
+        let sides =
+            self.sides.iter().map(|s| s.record_start.heap_size() + s.message_start.heap_size());
+        let cutters = self.cutters.iter().flat_map(|pair| pair.iter().map(Cutter::heap_size));
+        sides.chain(cutters).sum()
     }
 }
 
@@ -201,30 +260,37 @@ impl Side {
             return self.begin_ssl2_record(header, entry, call);
         }
         let [kind, major, minor, high, low] = header;
-        if !matches!((major, minor), (3, 0..=4) | (0x7f | 0xfb, _)) {
+        let has_version = matches!((major, minor), (3, 0..=4) | (0x7f | 0xfb, _));
+        let length = u16::from_be_bytes([high, low]);
+        if !has_version && *version == 0 {
             entry.raise(Event::TlsInvalidRecordVersion);
-            entry.raise(Event::TlsInvalidSslRecord);
             return call.give_up();
         }
         if *version == 0 || *version == SSL_2 {
             *version = u16::from_be_bytes([major, minor]);
         }
+        let is_early_data = kind == APPLICATION_DATA && session.awaits_answer_to_early_data();
+        if !(CHANGE_CIPHER_SPEC..=HEARTBEAT).contains(&kind) {
+            entry.raise(Event::TlsInvalidRecordType);
+            return call.give_up();
+        } else if length == 0 || length > MAX_RECORD {
+            entry.raise(Event::TlsInvalidRecordLength);
+        } else if !has_version {
+            entry.raise(Event::TlsInvalidHeader);
+        } else if kind == ALERT && length < 2 {
+            entry.raise(Event::TlsInvalidAlertMessage);
+        }
         let record: fn(u16) -> Record = match kind {
             HANDSHAKE if !self.ciphered => Record::Handshake,
             HEARTBEAT => Record::Heartbeat,
-            APPLICATION_DATA if !session.awaits_answer_to_early_data() => {
+            APPLICATION_DATA if !is_early_data => {
                 call.message_ended();
                 return call.verdict = Some(Verdict::Encrypted);
             }
-            CHANGE_CIPHER_SPEC | ALERT | HANDSHAKE | APPLICATION_DATA => Record::Skipped,
-            _ => {
-                entry.raise(Event::TlsInvalidRecordType);
-                entry.raise(Event::TlsInvalidSslRecord);
-                return call.give_up();
-            }
+            _ => Record::Skipped,
         };
         self.ciphered |= kind == CHANGE_CIPHER_SPEC;
-        self.continue_record(record, u16::from_be_bytes([high, low]), call);
+        self.continue_record(record, length, call);
     }
 
     /// Of SSLv2, which also carries the hello of some later clients, only the progress is followed.
@@ -234,8 +300,18 @@ impl Side {
         let session = &mut entry.content;
         let first =
             std::mem::replace(&mut session.peers[call.direction.index()].version, SSL_2) == 0;
+        let length = u16::from_be_bytes([header[0], header[1]]) & mask;
         match (call.direction, kind) {
-            (ToServer, 1) if first => session.note(TlsState::CLIENT_HELLO),
+            _ if length == 0 => {
+                entry.raise(Event::TlsInvalidSslv2Header);
+                entry.raise(Event::TlsInvalidSslRecord);
+                return call.give_up();
+            }
+            (_, 0) if length == 3 => entry.raise(Event::TlsErrorMessageEncountered),
+            (ToServer, 1) if first => {
+                session.note(TlsState::CLIENT_HELLO);
+                session.peers[0].may_upgrade = header[3] == 3;
+            }
             (ToClient, 4) if first => session.note(TlsState::SERVER_HELLO),
             (ToServer, 2) if !self.ciphered => {
                 session.note(TlsState::CLIENT_KEYX);
@@ -244,7 +320,6 @@ impl Side {
             (ToClient, _) if !first => return call.verdict = Some(Verdict::Encrypted),
             _ => {}
         }
-        let length = u16::from_be_bytes([header[0], header[1]]) & mask;
         self.continue_record(Record::Skipped, length.saturating_sub(read), call);
     }
 
@@ -253,6 +328,9 @@ impl Side {
             let Some((kind, left)) = self.message else {
                 if let Some([kind, a, b, c]) = self.message_start.array(&mut input) {
                     let length = u32::from_be_bytes([0, a, b, c]);
+                    if !matches!(kind, 0..=2 | 4 | CERTIFICATE..=CLIENT_KEY_EXCHANGE | 20..=22) {
+                        entry.raise(Event::TlsInvalidHandshakeMessage);
+                    }
                     self.message =
                         (length > 0).then_some((begin_message(kind, length, entry, call), length));
                 }
@@ -293,8 +371,10 @@ impl Side {
             {
                 None => entry.raise(Event::TlsOverflowHeartbeatMessage),
                 Some(..16) => entry.raise(Event::TlsInvalidHeartbeatMessage),
-                Some(_) => {}
+                Some(_) => entry.raise(Event::TlsHeartbeatMessage),
             }
+        } else {
+            entry.raise(Event::TlsInvalidHeartbeatMessage);
         }
     }
 }
@@ -325,6 +405,9 @@ fn keep_message(kind: u8, body: Vec<u8>, entry: &mut Entry<Session>, direction: 
         {
             entry.content.keep_hello(body, direction, &mut events);
             Stage::Line
+        }
+        (CLIENT_HELLO, ToServer) | (SERVER_HELLO, ToClient) => {
+            return entry.raise(Event::TlsHandshakeInvalidLength);
         }
         _ => return entry.raise(Event::TlsInvalidHandshakeMessage),
     };

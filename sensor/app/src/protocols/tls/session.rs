@@ -1,12 +1,15 @@
 //! What a handshake has revealed. The messages are kept as sent, and read when a rule asks.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use sha1::{Digest, Sha1};
 use weir_wire::Direction::{self, ToClient, ToServer};
 
 use super::hello::{EARLY_DATA, Hello, SESSION_TICKET};
 use super::x509::{self, Certificate, Validity};
-use super::{TLS_1_3, fingerprint};
+use super::{TLS_1_3, fingerprint, x509_faults};
 use crate::cut::{Reader, Span, non_empty};
 use crate::text::{LOWER_HEX, UPPER_HEX, push_hex, push_md5};
 use crate::transaction::{At, Content};
@@ -62,6 +65,8 @@ pub(super) enum Detail {
 #[derive(Debug, Default, Deserialize, Serialize)]
 pub(super) struct Peer {
     pub version: u16,
+    /// Its hello has the form of SSLv2, but offers a later version.
+    pub may_upgrade: bool,
     hello: Vec<u8>,
     /// The body of its Certificate message.
     chain: Vec<u8>,
@@ -76,6 +81,8 @@ pub(crate) struct Session {
     pub previous: Option<Protocol>,
     /// In the client's hello.
     server_name: Span,
+    /// By `tls_store`.
+    is_chosen: AtomicBool,
 }
 
 impl Peer {
@@ -83,8 +90,7 @@ impl Peer {
         if self.chain.is_empty() {
             self.chain = body;
             self.validity = self.certificate().and_then(Certificate::validity);
-            let invalid = self.certificates().next().is_some() && self.validity.is_none();
-            events.extend(invalid.then_some(Event::TlsInvalidCertificate));
+            x509_faults::find(&self.chain, events);
         }
     }
 
@@ -202,6 +208,23 @@ impl Session {
 }
 
 impl Content for Session {
+    fn choose_document(&self) {
+        self.is_chosen.store(true, Relaxed);
+    }
+
+    /// The server's certificates, as PEM.
+    fn chosen_document(&self) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        for der in self.peers[1].certificates().take_while(|_| self.is_chosen.load(Relaxed)) {
+            text.extend(b"-----BEGIN CERTIFICATE-----\n");
+            for line in der.chunks(48) {
+                text.extend(BASE64_STANDARD.encode(line).bytes().chain([b'\n']));
+            }
+            text.extend(b"-----END CERTIFICATE-----\n");
+        }
+        (!text.is_empty()).then_some(text)
+    }
+
     fn heap_size(&self) -> usize {
         self.peers.iter().map(|peer| peer.hello.capacity() + peer.chain.capacity()).sum()
     }

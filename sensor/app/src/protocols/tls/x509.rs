@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::cut::{Reader, parse};
 use crate::text::{UPPER_HEX, push_decimal, push_hex};
 
-const INTEGER: u8 = 0x02;
-const OBJECT_ID: u8 = 0x06;
+pub(super) const INTEGER: u8 = 0x02;
+pub(super) const OBJECT_ID: u8 = 0x06;
 const UTC_TIME: u8 = 0x17;
 const BMP_STRING: u8 = 0x1e;
-const SEQUENCE: u8 = 0x30;
-const SET: u8 = 0x31;
-const EXPLICIT_VERSION: u8 = 0xa0;
-const EXTENSIONS: u8 = 0xa3;
+pub(super) const SEQUENCE: u8 = 0x30;
+pub(super) const SET: u8 = 0x31;
+pub(super) const EXPLICIT_VERSION: u8 = 0xa0;
+pub(super) const EXTENSIONS: u8 = 0xa3;
 const SUBJECT_ALT_NAME: &[u8] = b"\x55\x1d\x11";
 
 const ATTRIBUTES: &[(&[u8], &str)] = &[
@@ -57,7 +57,7 @@ pub struct Validity {
     pub not_after: i64,
 }
 
-fn element_of<'a>(reader: &mut Reader<'a>, wanted: u8) -> Option<&'a [u8]> {
+pub(super) fn element_of<'a>(reader: &mut Reader<'a>, wanted: u8) -> Option<&'a [u8]> {
     reader.der().and_then(|(tag, contents)| (tag == wanted).then_some(contents))
 }
 
