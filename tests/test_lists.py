@@ -78,8 +78,10 @@ def test_state_goes_on_from_the_seed_and_from_the_last_run(inspect, tmp_path):
     # Of several new names in one query, only the first is added, as in Suricata.
     first = lookups(tmp_path, ["seed"], ["a"], ["a"], ["a", "b", "c"], ["b"], ["c"])
     assert packets_of(inspect(*scan, first)) == [2, 4, 6]
+    kept = tmp_path / "kept" / "seen.lst"
+    kept.write_text(kept.read_text(), encoding="utf-16", newline="\r\n")  # as Notepad can save it
     assert packets_of(inspect(*scan, lookups(tmp_path, ["c"], ["d"], ["seed"]))) == [2]
-    assert sorted((tmp_path / "kept" / "seen.lst").read_text().split()) == sorted(strings("seed", *"abcd").split())
+    assert sorted(kept.read_text().split()) == sorted(strings("seed", *"abcd").split())
     assert (tmp_path / "seen.lst").read_text() == strings("seed")
 
 

@@ -53,10 +53,8 @@ pub fn check_log_types(selection: &weir_eve::Selection) -> Result<(), Fault> {
 /// The line and the cause of an error in the YAML itself.
 pub fn syntax(text: &str, error: &serde_yaml_ng::Error) -> (Option<usize>, String) {
     let line = error.location().map(|location| location.line());
-    let content =
-        line.and_then(|line| text.lines().nth(line.saturating_sub(1))).unwrap_or_default();
-    let cause = if content.trim_start_matches(' ').starts_with('\t') {
-        "YAML is indented with spaces, not tabs".to_owned()
+    let cause = if line.is_some_and(|line| weir_rules::text::is_tabbed(text, line)) {
+        weir_rules::text::NO_TABS.to_owned()
     } else {
         plain_words(&without_location(error))
     };

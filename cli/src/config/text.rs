@@ -17,10 +17,8 @@ pub fn read(path: &Path) -> Result<String> {
     clean(&weir_rules::text::decode(bytes))
 }
 
-/// Undoes what editors and web pages do to a file.
+/// Empties the comment lines, which may hold what YAML forbids, and refuses curly quotes.
 fn clean(text: &str) -> Result<String> {
-    let text = text.replace(['\u{feff}', '\u{200b}'], "").replace("\r\n", "\n").replace('\r', "\n");
-    let text = text.trim_end_matches(['\x1a', '\0']).replace('\u{a0}', " ");
     let mut cleaned = String::with_capacity(text.len());
     for (line, number) in text.lines().zip(1..) {
         let setting = line.split('#').next().unwrap_or_default();

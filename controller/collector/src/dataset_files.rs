@@ -6,8 +6,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use weir_rules::RuleSet;
 use weir_rules::lists::{Dataset, List, is_confined};
+use weir_rules::{RuleSet, text};
 
 use crate::correlator::datasets::Datasets;
 use crate::{Error, Outputs};
@@ -51,9 +51,9 @@ impl DatasetFiles {
 }
 
 fn resume(path: &Path, dataset: &Dataset, state: &mut Datasets) -> io::Result<()> {
-    let text = match fs::read_to_string(path) {
+    let text = match fs::read(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
-        read => read?,
+        read => text::decode(read?),
     };
     let parse = |(line, number): (&str, u64)| {
         let (field, mut value) = (line.split(',').next().unwrap_or(line).trim(), Vec::new());

@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::de::{
     Deserialize, Deserializer, EnumAccess, MapAccess, SeqAccess, VariantAccess, Visitor,
 };
 
-use crate::LoadError;
 use crate::load::files::File;
+use crate::variables::Variables;
+use crate::{Cause, LoadError, PortSet, text};
 
 /// Files that are read in all, so that includes which multiply come to an end.
 const MOST_FILES: usize = 256;
@@ -59,6 +61,11 @@ impl Node {
         let group = |name| self.get("vars")?.get(name);
         let groups = ["address-groups", "port-groups"].into_iter().filter_map(group);
         groups.flat_map(Self::entries).map(|(name, value)| (name.clone(), value.text())).collect()
+    }
+
+    /// A list of ports as in a rule's header, under those variables.
+    pub fn ports(&self, list: &str) -> Result<Arc<PortSet>, Cause> {
+        Variables::new(self.variables()).ports(list)
     }
 
     /// The child of this name or index, which is made if it is missing.
@@ -115,8 +122,14 @@ impl Reader<'_> {
         if self.files > MOST_FILES {
             return Err(file.error(format_args!("more than {MOST_FILES} files are included")));
         }
-        let text = file.yaml();
-        let written = serde_yaml_ng::from_str(&text).map_err(|reason| file.error(reason))?;
+        let text = text::plain(&file.text);
+        let written = serde_yaml_ng::from_str(&text).map_err(|reason| {
+            match reason.location().map(|at| at.line()).filter(|&line| text::is_tabbed(&text, line))
+            {
+                Some(line) => file.error(format_args!("line {line}: {}", text::NO_TABS)),
+                None => file.error(reason),
+            }
+        })?;
         self.open.push(path.into());
         let merged = self.merge(written, into);
         self.open.pop();

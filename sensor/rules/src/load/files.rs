@@ -31,7 +31,7 @@ impl File {
     }
 
     pub fn decode(name: &str, bytes: Vec<u8>) -> Result<Self, LoadError> {
-        let mut text = match *bytes.as_slice() {
+        let text = match *bytes.as_slice() {
             [b'P', b'K', 3, 4, ..] => {
                 return Err(error(name, "a zip archive; unpack it, or use the .tar.gz"));
             }
@@ -44,24 +44,11 @@ impl File {
         if text::zeros(text.trim_end_matches('\0').as_bytes()) > 3 {
             return Err(error(name, "not a text file, nor one packed with gzip or tar"));
         }
-        let bytes = text.as_bytes();
-        if memchr::memchr_iter(b'\r', bytes)
-            .any(|at| !matches!(bytes.get(at + 1), Some(b'\n' | b'\r')))
-        {
-            text = text.replace("\r\n", "\n").replace('\r', "\n");
-        }
         Ok(Self { name: name.into(), text })
     }
 
     pub fn error(&self, reason: impl Display) -> LoadError {
         error(&*self.name, reason)
-    }
-
-    /// The text for a YAML parser, to which a non-breaking space is no indentation.
-    pub fn yaml(&self) -> String {
-        let text = self.text.trim_end_matches(['\x1a', '\0']).chars().map(text::shown);
-        let text = text.filter(|c| !matches!(c, '\u{feff}' | '\u{200b}'));
-        text.map(|c| if c == '\u{a0}' { ' ' } else { c }).collect()
     }
 
     /// Whether it ends within a rule, or within one that is commented out, as half of a vendor's are.
