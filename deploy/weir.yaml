@@ -9,7 +9,7 @@ rules:
   #files: [/etc/weir/rules]
   vars:
     #HOME_NET: "[10.0.0.0/8,172.16.0.0/12,192.168.0.0/16]"
-  # Or take the variables from an existing installation of Suricata.
+  # Or take the variables of Suricata's config. `weir config import` converts all of it.
   #suricata_yaml: /etc/suricata/suricata.yaml
   #threshold: /etc/weir/threshold.config
   #disable: /etc/weir/disable.conf

@@ -50,7 +50,7 @@ pub enum Command {
     Gen(generate::Args),
     /// Make the keys that nodes know each other by
     Keygen(keygen::Args),
-    /// Check the config, and print every setting as it then stands
+    /// Check the config, and print every setting as it then stands; or import Suricata's
     Config(config::Args),
     /// Check this host, and say how to fix what is wrong
     Doctor(doctor::Args),

@@ -2,6 +2,7 @@
 
 mod document;
 mod explain;
+pub mod import;
 mod shared;
 #[cfg(test)]
 mod tests;

@@ -15,7 +15,7 @@ pub struct Tuning {
     /// Define a rule variable, such as HOME_NET=[10.0.0.0/8]
     #[arg(long, value_name = "NAME=VALUE", value_parser = config::assignment)]
     pub var: Vec<(String, String)>,
-    /// Take the variables of an existing suricata.yaml
+    /// Take the variables of a suricata.yaml; `weir config import` takes its other settings too
     #[arg(long, value_name = "FILE")]
     pub suricata_yaml: Option<PathBuf>,
     /// A threshold.config: threshold, event_filter and suppress
@@ -61,6 +61,9 @@ impl Tuning {
             if let Some(path) = path {
                 settings.set_value(key, path)?;
             }
+        }
+        if let Some(path) = &settings.config.rules.suricata_yaml {
+            config::import::warn_of_the_rest(path, settings);
         }
         Ok(())
     }

@@ -1,18 +1,48 @@
-//! `weir config`.
+//! `weir config` and `weir config import`.
 
-use std::io::Write;
+use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::config;
+use crate::config::{self, import::Import};
+use crate::terminal::safe;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
     #[command(flatten)]
     config: config::Args,
 }
 
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Print a weir.yaml that does what a suricata.yaml does, and name what it cannot carry over
+    Import {
+        /// Its includes are read too
+        #[arg(value_name = "SURICATA_YAML")]
+        file: PathBuf,
+    },
+}
+
 pub fn run(args: Args) -> Result<()> {
-    let settings = serde_yaml_ng::to_string(&args.config.load()?.config)?;
-    Ok(std::io::stdout().write_all(settings.as_bytes())?)
+    let text = match args.command {
+        Some(Command::Import { file }) => import(&file)?,
+        None => serde_yaml_ng::to_string(&args.config.load()?.config)?,
+    };
+    Ok(stdout().write_all(text.as_bytes())?)
+}
+
+/// The warnings stand in the result too, where the next reader finds them.
+fn import(file: &Path) -> Result<String> {
+    let import = Import::of(file)?;
+    let left_behind =
+        import.left_behind().into_iter().map(|line| format!("not carried over: {line}"));
+    let mut text = format!("# Imported from {}\n", safe(&file.to_string_lossy()));
+    for warning in left_behind.chain(import.remarks) {
+        tracing::warn!("{warning}");
+        text += &format!("# {}\n", safe(&warning));
+    }
+    Ok(format!("{text}\n{}", import.settings.to_yaml()))
 }

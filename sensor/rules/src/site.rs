@@ -43,7 +43,7 @@ impl SiteTuning {
         }
         for (key, path) in paths(config) {
             if let Some(path) = path {
-                self.files.insert(key.into(), TuningFile::of(File::read(path)?));
+                self.files.insert(key.into(), TuningFile::read(path)?);
             }
         }
         self.lists = self.lists.overridden_by(&config.lists);
@@ -68,6 +68,10 @@ impl SiteTuning {
 }
 
 impl TuningFile {
+    pub fn read(path: &Path) -> Result<Self, LoadError> {
+        File::read(path).map(Self::of)
+    }
+
     pub(crate) fn of(file: File) -> Self {
         Self { name: file.name.to_string(), text: file.text }
     }
