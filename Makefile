@@ -52,8 +52,7 @@ package: build
 	deploy/install-tools package
 	deploy/debian/build $(WEIR) dist
 
-fuzz: .venv/bench
-	deploy/install-tools build
+fuzz: build .venv/bench
 	$(VENV)/python -m fuzz
 
 bench-tools: build .venv/bench

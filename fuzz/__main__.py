@@ -13,7 +13,12 @@ from fuzz.seeds import LARGEST, all_seeds
 
 ROOT = Path(__file__).resolve().parent.parent
 WORK = ROOT / "out" / "fuzz"
-TARGETS = sorted(source.stem for source in (ROOT / "fuzz" / "fuzz_targets").glob("*.rs"))
+WEIR = Path(os.environ.get("WEIR") or ROOT / "target" / "release" / "weir")
+# The program `app` is one target for each protocol, by the name of its folder.
+PROTOCOLS = [folder.name for folder in (ROOT / "sensor" / "app" / "src" / "protocols").iterdir()]
+PROGRAMS = [source.stem for source in (ROOT / "fuzz" / "fuzz_targets").glob("*.rs")]
+# A data channel is known only by its announcement in another flow, so `engine` covers it.
+TARGETS = sorted({*PROGRAMS, *(f"app_{name}" for name in PROTOCOLS)} - {"app", "app_ftp_data"})
 COVERAGE = ["level=4", "inline-8bit-counters", "pc-table", "trace-compares"]
 
 
@@ -44,18 +49,21 @@ def plant_seeds() -> None:
     if not shared.is_dir():
         print(f"{shared} is missing, so the targets start from nothing", file=sys.stderr)
         return
-    for target, seed in all_seeds(shared):
-        (WORK / target / f"seed-{zlib.crc32(seed):08x}").write_bytes(seed)
+    for target, seed in all_seeds(shared, WEIR):
+        if target in TARGETS:
+            (WORK / target / f"seed-{zlib.crc32(seed):08x}").write_bytes(seed)
 
 
-def run(binary: Path, seconds: int) -> bool:
-    log = WORK / f"{binary.name}.log"
+def run(binaries: Path, target: str, seconds: int) -> bool:
+    log = WORK / f"{target}.log"
+    program, _, protocol = target.partition("_") if target.startswith("app_") else (target, "", "")
     options = [f"-max_total_time={seconds}", f"-max_len={2 * LARGEST}", "-timeout=30", "-print_final_stats=1"]
     with log.open("wb") as output:
-        argv = [str(binary), str(WORK / binary.name), f"-artifact_prefix={WORK / binary.name}-", *options]
-        clean = subprocess.run(argv, stdout=output, stderr=output, check=False).returncode == 0
+        argv = [str(binaries / program), str(WORK / target), f"-artifact_prefix={WORK / target}-", *options]
+        env = os.environ | {"PROTOCOL": protocol}
+        clean = subprocess.run(argv, env=env, stdout=output, stderr=output, check=False).returncode == 0
     inputs = re.findall(r"executed_units: (\d+)", log.read_text(errors="replace"))
-    print(f"{binary.name}: {'clean' if clean else f'FAILED, see {log}'}; {''.join(inputs[-1:])} inputs", flush=True)
+    print(f"{target}: {'clean' if clean else f'FAILED, see {log}'}; {''.join(inputs[-1:])} inputs", flush=True)
     return clean
 
 
@@ -71,7 +79,7 @@ def main() -> int:
     if not WORK.exists():
         plant_seeds()
     with ThreadPoolExecutor(args.jobs) as pool:
-        results = list(pool.map(lambda target: run(binaries / target, args.seconds), args.targets or TARGETS))
+        results = list(pool.map(lambda target: run(binaries, target, args.seconds), args.targets or TARGETS))
     return 0 if all(results) else 1
 
 

@@ -1,17 +1,21 @@
 """Starting inputs for the fuzz targets, cut from the shared captures and rules."""
 
 import gzip
+import json
 import lzma
 import re
 import struct
-from collections import defaultdict
+import subprocess
+import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import dpkt
 
 LARGEST = 4096
-PORTS = {"dcerpc": 135, "dns": 53, "ftp": 21, "http": 80, "sip": 5060, "smb": 445, "smtp": 25, "ssh": 22, "tls": 443}
+FLOWS_OF_A_KIND = 3
 
 
 def frames(capture: Path) -> Iterator[bytes]:
@@ -22,33 +26,48 @@ def frames(capture: Path) -> Iterator[bytes]:
             return
 
 
-def conversations(capture: Path) -> Iterator[tuple[int, bytes]]:
-    """The server port of a few flows, and their first bytes as the steps that `app_flow` reads."""
-    flows: dict[tuple[int, int], bytes] = defaultdict(bytes)
+def flow_records(capture: Path, weir: Path) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as logs:
+        scan = [str(weir), "scan", "-r", str(capture), "-l", logs, "-k", "none", "--midstream", "--logs", "flow"]
+        subprocess.run(scan, capture_output=True, check=False)
+        eve = Path(logs, "eve.json")
+        return [json.loads(line) for line in eve.read_bytes().splitlines()] if eve.exists() else []
+
+
+def conversations(capture: Path, weir: Path) -> Iterator[tuple[str, bytes]]:
+    """The first bytes of a few flows, as the target `app` reads them, under each protocol that weir finds there."""
+    names: dict[tuple[int, int], set[str]] = {}
+    flows: dict[tuple[int, int], bytes] = {}
+    taken: Counter[str] = Counter()
+    for record in flow_records(capture, weir):
+        spoken = {record[key].replace("-", "_") for key in ("app_proto", "app_proto_orig") if key in record}
+        taken.update(spoken)
+        if "src_port" in record and any(taken[name] <= FLOWS_OF_A_KIND for name in spoken):
+            ports = (record["src_port"], record["dest_port"])
+            names[ports], flows[ports] = spoken, struct.pack(">BH", record["proto"] == "UDP", ports[1])
     for frame in frames(capture):
         try:
             segment = dpkt.ethernet.Ethernet(frame).data.data
             ports, payload = (segment.sport, segment.dport), bytes(segment.data)[:1500]
-        except (AttributeError, dpkt.UnpackError):
+        except (AttributeError, IndexError, dpkt.UnpackError):
             continue
-        to_client = ports[1] not in PORTS.values()
-        server, client = ports if to_client else ports[::-1]
-        if payload and server in PORTS.values() and len(flows[server, client]) < LARGEST:
-            flows[server, client] += struct.pack(">BH", to_client, len(payload)) + payload
-    return ((server, steps) for (server, _), steps in list(flows.items())[:4])
+        to_client = ports not in flows
+        key = (ports[1], ports[0]) if to_client else ports
+        if payload and key in flows and len(flows[key]) < LARGEST:
+            flows[key] += struct.pack(">BH", to_client, len(payload)) + payload
+    return ((f"app_{name}", steps) for key, steps in flows.items() for name in names[key])
 
 
-def all_seeds(shared: Path) -> Iterator[tuple[str, bytes]]:
+def all_seeds(shared: Path, weir: Path) -> Iterator[tuple[str, bytes]]:
     """Each seed with the name of its target."""
-    cases = sorted((shared / "conformance" / "cases").iterdir())
+    cases = sorted(case for corpus in ("conformance", "field", "verify") for case in shared.glob(f"{corpus}/cases/*"))
     small = [capture for case in cases for capture in case.glob("input.pcap*")]
-    names = {port: f"app_{name}" for name, port in PORTS.items()}
     for capture in small + sorted((shared / "traffic" / "captures").iterdir()):
-        yield from ((names[port], steps) for port, steps in conversations(capture))
+        yield from conversations(capture, weir)
     for capture in small + sorted((shared / "traffic" / "formats").glob("*cap*")):
         start = capture.read_bytes()[:LARGEST]
         yield from ((target, start) for target in ("capture", "decode", "engine"))
-    rules = [line for case in cases for line in (case / "input.rules").read_bytes().splitlines()[:3]]
+    rules = [line for case in cases for file in case.glob("*.rules") for line in file.read_bytes().splitlines()[:3]]
     for packed in sorted((shared / "rules").glob("*.rules.gz")):
         rules += gzip.decompress(packed.read_bytes()).splitlines()[::100]
     text = b"\n".join(rules[:10])

@@ -189,6 +189,8 @@ def test_top_shows_a_running_lab_and_quits(weir, running):
             while not (b"each second" in screen and b"sensor-2" in screen):
                 assert select.select([ours], [], [], 30)[0], screen
                 screen += os.read(ours, 65536)
+            lines = re.sub(rb"\x1b\[[0-9;?]*[a-zA-Z]", b"\n", screen).decode(errors="replace").splitlines()
+            assert max(map(len, lines)) <= 80, screen
             os.write(ours, b"q")
             assert top.wait(30) == 0
         finally:

@@ -6,35 +6,12 @@ import sys
 import probes
 import pytest
 from conftest import finish, read_events
-from synthetic import write
-
-
-def capture_of(probe, shared, folder):
-    if isinstance(probe.traffic, str):
-        path = shared / probe.traffic
-        return next(path.glob("input.pcap*")) if path.is_dir() else path
-    timed = [item if isinstance(item, tuple) else (index / 1000, item) for index, item in enumerate(probe.traffic)]
-    return write(folder / "input.pcap", timed)
 
 
 def wrong_answers(scanner, probe, shared, folder):
-    folder.mkdir()
-    for name, content in (probe.files | {"input.rules": probe.rules()}).items():
-        (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    inputs = ["-r", capture_of(probe, shared, folder), "-S", folder / "input.rules"]
-    done = finish(
-        [
-            *scanner,
-            *inputs,
-            "-l",
-            folder,
-            "-k",
-            "none",
-            *(flag.replace("{folder}", str(folder)) for flag in probe.flags),
-            # By default Suricata drops the alerts of a packet after the fifteenth.
-            *(["--", "--set", "packet-alert-max=255"] if os.environ.get("JUDGE") else []),
-        ]
-    )
+    # By default Suricata drops the alerts of a packet after the fifteenth.
+    uncapped = ["--", "--set", "packet-alert-max=255"] if os.environ.get("JUDGE") else []
+    done = finish([*scanner, "-S", folder / "input.rules", *probe.lay_out(shared, folder), *uncapped])
     # A rule that did not load would pass for a near miss.
     if done.returncode or any(word in done.stderr for word in ("input.rules:", "error parsing signature")):
         return [f"{folder}: {done.stderr}"]

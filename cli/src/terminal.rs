@@ -40,6 +40,15 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
 }
 
+pub fn ip_protocol(number: u32) -> String {
+    match number {
+        1 | 58 => "ICMP".into(),
+        6 => "TCP".into(),
+        17 => "UDP".into(),
+        number => number.to_string(),
+    }
+}
+
 /// `1.5 MiB`
 pub fn bytes(number: u64) -> String {
     bytesize::ByteSize(number).to_string()

@@ -15,13 +15,14 @@ mod stage;
 mod test;
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 
 use rand::{Rng, SeedableRng};
 use weir_rules::{Action, BitOp, Rule, RuleId, RuleSet, ThresholdKind};
 use weir_wire::Direction;
 
 use crate::Random;
-use crate::flow::Script;
+use crate::flow::{Ends, Script};
 use buffer::{App, Buffer};
 use demands::Demands;
 use pattern::Atoms;
@@ -52,6 +53,24 @@ pub struct Coverage {
     pub covered: usize,
     pub near_misses: usize,
     pub missed: Vec<(RuleId, Obstacle)>,
+    /// One for each near miss.
+    pub flaws: Vec<NearMiss>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct NearMiss {
+    pub rule: RuleId,
+    pub client: SocketAddr,
+    pub server: SocketAddr,
+    pub flaw: Flaw,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    /// By its position in [`Rule::keywords`].
+    Keyword(usize),
+    NoSetter,
+    OneMatchTooFew,
 }
 
 pub fn scripts(set: &RuleSet, near_misses: usize, seed: u64) -> (Vec<Script>, Coverage) {
@@ -60,8 +79,13 @@ pub fn scripts(set: &RuleSet, near_misses: usize, seed: u64) -> (Vec<Script>, Co
     for rule in set.rules() {
         match builder.hit(rule) {
             Ok((steps, script)) => {
-                let misses: Vec<_> =
-                    (0..near_misses).filter_map(|_| builder.near_miss(&steps)).collect();
+                let mut misses = Vec::new();
+                for ((script, Ends { client, server }), flaw) in
+                    (0..near_misses).filter_map(|_| builder.near_miss(&steps))
+                {
+                    misses.push(script);
+                    coverage.flaws.push(NearMiss { rule: rule.id, client, server, flaw });
+                }
                 coverage.covered += 1;
                 coverage.near_misses += misses.len();
                 scripts.extend([script].into_iter().chain(misses));
@@ -145,7 +169,7 @@ impl<'a> Builder<'a> {
         let steps = self.steps(rule, &mut (CHAIN * CHAIN), CHAIN)?;
         let times =
             steps.iter().map(|step| repeats(step.rule)).max().unwrap_or(1).min(MOST_REPEATS);
-        let script = self.script(&steps, times).ok_or(Obstacle::NoSolution)?;
+        let (script, _) = self.script(&steps, times).ok_or(Obstacle::NoSolution)?;
         Ok((steps, script))
     }
 
@@ -196,31 +220,31 @@ impl<'a> Builder<'a> {
         Some(Step { rule, demands, direction, bytes })
     }
 
-    fn script(&mut self, steps: &[Step<'_>], times: u32) -> Option<Script> {
+    fn script(&mut self, steps: &[Step<'_>], times: u32) -> Option<(Script, Ends)> {
         self.flows += 1;
         let mut ends = stage::ends(steps, self.flows, &mut self.random)?;
-        let mut script = Script::new();
+        let (mut script, first) = (Script::new(), ends);
         for _ in 0..times {
             script.extend(stage::play(steps, ends, &mut self.random)?);
             ends = stage::next_flow(ends, steps);
         }
-        Some(script)
+        Some((script, first))
     }
 
     /// One match too few, no setter, or one test just failed.
-    fn near_miss(&mut self, steps: &[Step<'a>]) -> Option<Script> {
+    fn near_miss(&mut self, steps: &[Step<'a>]) -> Option<((Script, Ends), Flaw)> {
         let (own, setters) = steps.split_last()?;
         let times = repeats(own.rule);
         if times > 1 {
-            return self.script(steps, times - 1);
+            return Some((self.script(steps, times - 1)?, Flaw::OneMatchTooFew));
         }
         if !setters.is_empty() && self.random.random() {
-            return self.script(std::slice::from_ref(own), 1);
+            return Some((self.script(std::slice::from_ref(own), 1)?, Flaw::NoSetter));
         }
-        let missed = (0..3).find_map(|_| {
-            let demands = near_miss::near_miss(&own.demands, &mut self.random)?;
-            self.step(own.rule, demands)
+        let (missed, keyword) = (0..3).find_map(|_| {
+            let (demands, keyword) = near_miss::near_miss(&own.demands, &mut self.random)?;
+            Some((self.step(own.rule, demands)?, keyword))
         })?;
-        self.script(&[setters, &[missed]].concat(), 1)
+        Some((self.script(&[setters, &[missed]].concat(), 1)?, Flaw::Keyword(keyword)))
     }
 }

@@ -12,7 +12,7 @@ mod text;
 mod traffic;
 
 pub use attacks::{Flood, Scan};
-pub use from_rules::{Coverage, Obstacle};
+pub use from_rules::{Coverage, Flaw, NearMiss, Obstacle};
 pub use payloads::{Donors, Payloads};
 pub use permute::{Patterns, synthetic_rules};
 pub use traffic::Traffic;

@@ -14,6 +14,11 @@ impl Hit {
     pub fn stamp(&self) -> u64 {
         self.time.wrapping_add_signed(self.skew)
     }
+
+    /// The key under which its packets are kept.
+    pub fn packets_key(&self) -> u64 {
+        if self.flow_id == 0 { self.time | 1 << 63 } else { self.flow_id }
+    }
 }
 
 impl Endpoints {

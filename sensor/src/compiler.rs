@@ -67,6 +67,7 @@ fn prepare(
     client: &Client,
 ) -> Result<Compiled, String> {
     engines.census &= !recipe.is_from_first_release;
+    engines.engine.packets.enabled &= !recipe.is_from_first_release;
     let set = obtain(recipe.rule_set, folder, client)?;
     let compiled = match precedents.reuse(recipe, &set) {
         Some(compiled) => {

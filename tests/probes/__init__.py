@@ -38,6 +38,20 @@ class Probe:
         own = [f"alert {header} ({options} sid:{sid};)" for sid, options in enumerate([*self.hit, *self.miss], 1)]
         return "".join(f"{rule}\n" for rule in [*own, *self.also])
 
+    def lay_out(self, shared, folder):
+        """Writes its files, and returns a scanner's flags but for the rules, which are `input.rules`."""
+        folder.mkdir()
+        for name, content in (self.files | {"input.rules": self.rules()}).items():
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        if isinstance(self.traffic, str):
+            path = shared / self.traffic
+            capture = next(path.glob("input.pcap*")) if path.is_dir() else path
+        else:
+            timed = [item if isinstance(item, tuple) else (n / 1000, item) for n, item in enumerate(self.traffic)]
+            capture = synthetic.write(folder / "input.pcap", timed)
+        own = (flag.replace("{folder}", str(folder)) for flag in self.flags)
+        return ["-r", capture, "-l", folder, "-k", "none", *own]
+
 
 def modules():
     return sorted(module.name for module in pkgutil.iter_modules(__path__))
@@ -59,12 +73,12 @@ def pairs(*rows):
     }
 
 
-def stream(port, *messages):
+def stream(port, *messages, client=CLIENT):
     """A whole TCP connection. The messages alternate, the client's first; an empty one passes the turn."""
     frames, next_byte = [], [1000, 5000]
 
     def send(side, flags, payload=b""):
-        ends = (CLIENT, SERVER, (40000, port)) if side == 0 else (SERVER, CLIENT, (port, 40000))
+        ends = (client, SERVER, (40000, port)) if side == 0 else (SERVER, client, (port, 40000))
         acknowledged = next_byte[1 - side] if flags & ACK else 0
         frames.append(synthetic.tcp(*ends, flags, next_byte[side], acknowledged, payload))
         next_byte[side] += len(payload) + bool(flags & (SYN | FIN))

@@ -119,7 +119,7 @@ PROBES = [
         "ip",
         hit=[
             f"iprep:{test};"
-            for test in ("src,CnC,=,20", "any,CnC,>=,20", "dst,Spam,<,1", "dst,Spam,isset", "both,Spam,isnotset")
+            for test in ("src,CnC,=,20", "any,CnC,>=,20", "dst,Spam,<,1", "dst,Spam,isset", "dst,Spam,isnotset")
         ],
         miss=[
             f"iprep:{test};"

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
-use weir_gen::{Coverage, Flood, Patterns, Scan, Traffic, demo};
+use weir_gen::{Coverage, Flaw, Flood, NearMiss, Patterns, Scan, Traffic, demo};
 use weir_rules::{RuleSet, Skipped};
 use weir_wire::Time;
 
@@ -71,6 +71,9 @@ struct Kinds {
     /// Near misses for each rule
     #[arg(long, value_name = "N", default_value_t = 1, requires = "from_rules")]
     near_misses: u8,
+    /// Write what each near miss lacks to this file, as JSON lines
+    #[arg(long, value_name = "FILE", requires = "from_rules")]
+    list_near_misses: Option<PathBuf>,
     /// List the rules that got no flow, with the reason
     #[arg(long, requires = "from_rules")]
     explain: bool,
@@ -188,6 +191,22 @@ fn create(path: &Path) -> Result<BufWriter<Box<dyn Write>>> {
     Ok(BufWriter::with_capacity(1 << 20, out))
 }
 
+fn list(path: &Path, near_misses: &[NearMiss]) -> Result<()> {
+    let mut out = create(path)?;
+    let written = near_misses.iter().try_for_each(|&NearMiss { rule, client, server, flaw }| {
+        let (lacks, keyword) = match flaw {
+            Flaw::Keyword(position) => ("keyword", Some(position)),
+            Flaw::NoSetter => ("setter", None),
+            Flaw::OneMatchTooFew => ("repeat", None),
+        };
+        let line = serde_json::json!({
+            "sid": rule.sid, "client": client, "server": server, "lacks": lacks, "keyword": keyword
+        });
+        writeln!(out, "{line}")
+    });
+    written.and_then(|()| out.flush()).with_context(|| format!("cannot write {}", path.display()))
+}
+
 impl Args {
     fn rule_config(&self, files: &[PathBuf]) -> Result<weir_rules::Config> {
         let mut settings = self.config.load()?;
@@ -264,8 +283,13 @@ impl Args {
     fn add_rules(&self, traffic: &mut Traffic) -> Result<()> {
         let set = RuleSet::load(&self.rule_config(&self.kinds.from_rules)?)?;
         let Some(share) = self.kinds.alerting else {
-            self.report(&set, &traffic.rules(&set, self.kinds.near_misses.into()));
-            return Ok(());
+            let coverage = traffic.rules(&set, self.kinds.near_misses.into());
+            self.report(&set, &coverage);
+            return self
+                .kinds
+                .list_near_misses
+                .iter()
+                .try_for_each(|path| list(path, &coverage.flaws));
         };
         ensure!(
             share < 1.0 || self.shape.packets.is_some(),

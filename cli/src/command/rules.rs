@@ -8,6 +8,7 @@ pub mod load;
 pub mod partition;
 pub mod push;
 pub mod tailor;
+pub mod why;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -19,6 +20,8 @@ pub struct Args {
 enum Command {
     /// Say which rules load, and why the others do not
     Check(check::Args),
+    /// Say how far each flow of a capture came towards firing a rule
+    Why(Box<why::Args>),
     /// List every keyword that is evaluated, in every spelling
     Keywords(keywords::Args),
     /// Switch the running cluster to a new rule set
@@ -36,6 +39,7 @@ enum Command {
 pub fn run(args: Args) -> anyhow::Result<()> {
     match args.command {
         Command::Check(args) => check::run(args),
+        Command::Why(args) => why::run(*args),
         Command::Keywords(args) => keywords::run(args),
         Command::Push(args) => push::run(args),
         Command::History(args) => history::list(args),

@@ -1,5 +1,6 @@
 //! `weir status`, and what other commands need to ask a cluster.
 
+mod layout;
 mod page;
 mod remote;
 
@@ -8,7 +9,8 @@ use std::io::{Write, stdout};
 use anyhow::Result;
 
 use crate::config;
-pub use page::{Rates, page, table};
+pub use layout::{Layout, table};
+pub use page::{Rates, page};
 pub use remote::{Change, Remote};
 
 #[derive(Debug, clap::Args)]
@@ -25,7 +27,7 @@ pub fn run(args: Args) -> Result<()> {
     let text = if args.json {
         serde_json::to_string_pretty(&status)?
     } else {
-        page(&status, None).join("\n")
+        page(&status, None, usize::MAX).join("\n")
     };
     Ok(writeln!(stdout(), "{text}")?)
 }

@@ -29,19 +29,25 @@ pub fn run(args: Args) -> Result<()> {
     remote.client = remote.client.with_patience(PACE);
     let signals = Signals::install_patient()?;
     let screen = Screen::enter()?;
-    screen.draw(&page(&earlier.0, None))?;
+    screen.draw(&page(&earlier.0, None, columns()))?;
     while screen.pause(&signals)? {
         match remote.status() {
             Ok(status) => {
                 let rates =
                     Rates { earlier: &earlier.0, seconds: earlier.1.elapsed().as_secs_f64() };
-                screen.draw(&page(&status, Some(rates)))?;
+                screen.draw(&page(&status, Some(rates), columns()))?;
                 earlier = (status, Instant::now());
             }
             Err(error) => screen.draw(&[safe(&format!("{error:#}; trying again")).into_owned()])?,
         }
     }
     Ok(())
+}
+
+/// A terminal that does not say is taken to have 80.
+fn columns() -> usize {
+    let told = termios::tcgetwinsize(stdout()).ok().map(|size| usize::from(size.ws_col));
+    told.filter(|&columns| columns > 0).unwrap_or(80)
 }
 
 /// The terminal's second screen, with keys read as they are pressed. Dropping it restores both.

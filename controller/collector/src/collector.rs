@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use bytesize::ByteSize;
 use serde::Serialize;
-use weir_proto::{HitBatch, Message};
+use weir_proto::hit::Kind;
+use weir_proto::{HitBatch, KeptPackets, Message};
 use weir_rules::RuleSet;
 
 use crate::dataset_files::DatasetFiles;
@@ -41,6 +42,7 @@ pub struct Collector {
     correlator: Correlator,
     /// Given out by the correlator, but not yet stored.
     pending: Vec<Event>,
+    pending_packets: Vec<KeptPackets>,
     uncommitted: u64,
     outputs: Vec<Box<dyn Output>>,
     dataset_files: DatasetFiles,
@@ -80,6 +82,7 @@ impl Collector {
         Ok(Self {
             correlator: store.correlator(analysis)?,
             pending: Vec::new(),
+            pending_packets: Vec::new(),
             uncommitted: 0,
             outputs: output::open(config, &store, durability)?,
             dataset_files: DatasetFiles::new(config),
@@ -113,13 +116,19 @@ impl Collector {
     }
 
     /// Touches only memory. `now` is on any steady clock.
-    pub fn accept(&mut self, batch: HitBatch, now: Duration) -> Receipt {
+    pub fn accept(&mut self, mut batch: HitBatch, now: Duration) -> Receipt {
         if self.uncommitted >= UNCOMMITTED_LIMIT {
             return Receipt::Full;
         }
         let size = batch.encoded_len() as u64;
+        let kept = batch.hits.iter_mut().filter_map(|hit| match &mut hit.kind {
+            Some(Kind::Packets(kept)) => Some(std::mem::take(kept)),
+            _ => None,
+        });
+        let kept: Vec<_> = kept.collect();
         let receipt = self.correlator.accept(batch, now, &mut self.pending);
         if receipt == Receipt::Taken {
+            self.pending_packets.extend(kept);
             self.uncommitted += size;
         }
         receipt
@@ -145,6 +154,7 @@ impl Collector {
         self.store_fault = stored.as_ref().err().map(Error::to_string);
         if stored.is_ok() {
             self.pending.clear();
+            self.pending_packets.clear();
             self.uncommitted = 0;
         }
         stored
@@ -152,11 +162,15 @@ impl Collector {
 
     fn store_pending(&mut self) -> Result<(), Error> {
         let keeps_state = self.durability == Durability::Synced;
-        if !self.pending.is_empty() {
+        let grows = !self.pending.is_empty() || !self.pending_packets.is_empty();
+        if grows {
+            let coming: usize = self.pending_packets.iter().map(Message::encoded_len).sum();
+            self.store.prune_packets((self.store_limit / 2).saturating_sub(coming as u64))?;
             self.make_room()?;
         }
-        if !self.pending.is_empty() || (keeps_state && !self.correlator.is_saved()) {
-            self.store.commit(&self.pending, keeps_state.then_some(&mut self.correlator))?;
+        if grows || (keeps_state && !self.correlator.is_saved()) {
+            let state = keeps_state.then_some(&mut self.correlator);
+            self.store.commit(&self.pending, &self.pending_packets, state)?;
         }
         self.correlator.saved();
         Ok(())
@@ -168,6 +182,10 @@ impl Collector {
         let (taken, output) = slowest.map_or((last, ""), |output| (output.taken(), output.name()));
         // Where only the correlator's state is left, refusing alerts would free nothing.
         if self.store.prune(self.store_limit, taken)? || taken >= last {
+            return Ok(());
+        }
+        self.store.prune_packets(0)?;
+        if self.store.size()? <= self.store_limit {
             return Ok(());
         }
         Err(Error::Backlog { limit: ByteSize(self.store_limit), output })

@@ -203,7 +203,7 @@ impl Correlator {
             Some(Kind::Attempt(_)) if self.scans.watches(ends.src()) => (None, false),
             Some(Kind::Summary(_)) if self.logs_flows => (None, false),
             Some(Kind::Tagged(_) | Kind::Flood(_) | Kind::Census(_)) => (None, false),
-            Some(Kind::Attempt(_) | Kind::Summary(_)) => return,
+            Some(Kind::Attempt(_) | Kind::Summary(_) | Kind::Packets(_)) => return,
             None => return self.totals.unknown_kinds += 1,
         };
         self.held.push(Held { hit, host: host.clone(), rule, silenced });

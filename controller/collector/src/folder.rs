@@ -123,6 +123,16 @@ pub fn trim(config: &Outputs) -> Result<(), Error> {
     Ok(())
 }
 
+/// `eve.json` and its rotated forms, the oldest first.
+pub fn eve_files(dir: &Path) -> Result<Vec<PathBuf>, Error> {
+    let [eve, ..] = output::file_names();
+    let mut files = rotated(dir).map_err(Error::file(dir))?;
+    files.retain(|file| file.path.file_stem() == Some(eve.as_ref()));
+    files.sort_by_key(|file| file.serial);
+    let open = Some(dir.join(eve)).filter(|path| path.is_file());
+    Ok(files.into_iter().map(|file| file.path).chain(open).collect())
+}
+
 struct Rotated {
     path: PathBuf,
     serial: u32,

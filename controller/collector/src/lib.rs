@@ -21,7 +21,7 @@ pub use config::{
 pub use correlator::{Correlator, Receipt, Source, Totals};
 pub use error::{Damaged, Error, StoreFault};
 pub use event::{Event, Signature};
-pub use folder::start_afresh;
+pub use folder::{eve_files, start_afresh};
 pub use format::Format;
 pub use ipnet::IpNet as Network;
 pub use output::{OutputStatus, SharedLog};

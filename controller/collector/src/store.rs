@@ -1,6 +1,7 @@
 //! The SQLite store: the log of events, the correlator's state and the outputs' positions.
 
 mod format1;
+mod packets;
 mod reader;
 mod snapshot;
 
@@ -11,7 +12,7 @@ use std::sync::Arc;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
-use weir_proto::Message;
+use weir_proto::{KeptPackets, Message};
 
 pub use self::reader::{Filter, Reader};
 pub use self::snapshot::Snapshot;
@@ -48,6 +49,7 @@ pub struct Store {
     path: PathBuf,
     connection: Connection,
     last: u64,
+    packet_bytes: u64,
     signatures: Interned,
     fence: Fence,
 }
@@ -62,7 +64,8 @@ impl Store {
         let (mut connection, format) = connect(&path, durability).map_err(fault(&path))?;
         fence.check()?;
         let last = update(&mut connection, format).map_err(fault(&path))?;
-        Ok(Self { path, connection, last, signatures: HashMap::new(), fence })
+        let packet_bytes = packets::size(&connection).map_err(fault(&path))?;
+        Ok(Self { path, connection, last, packet_bytes, signatures: HashMap::new(), fence })
     }
 
     pub fn fence(&self) -> &Fence {
@@ -95,9 +98,10 @@ impl Store {
     pub fn commit(
         &mut self,
         events: &[Event],
+        kept: &[KeptPackets],
         state: Option<&mut Correlator>,
     ) -> Result<(), Error> {
-        let result = self.transact(events, state);
+        let result = self.transact(events, kept, state);
         match result {
             Ok(()) => self.last += events.len() as u64,
             Err(_) => self.signatures.clear(),
@@ -108,6 +112,7 @@ impl Store {
     fn transact(
         &mut self,
         events: &[Event],
+        kept: &[KeptPackets],
         state: Option<&mut Correlator>,
     ) -> rusqlite::Result<()> {
         let transaction =
@@ -116,7 +121,13 @@ impl Store {
         if let Some(correlator) = state {
             save(&transaction, correlator)?;
         }
-        transaction.commit()
+        let growth = packets::append(&transaction, kept)?;
+        transaction.commit().map(|()| self.packet_bytes += growth)
+    }
+
+    /// Deletes the oldest packets until they take no more than `limit`.
+    pub fn prune_packets(&mut self, limit: u64) -> Result<(), Error> {
+        packets::prune(&self.connection, &mut self.packet_bytes, limit).map_err(fault(&self.path))
     }
 
     /// An output that is new starts with the next event.
@@ -215,6 +226,7 @@ fn update(connection: &mut Connection, format: Option<u32>) -> Result<u64, Store
             tracing::info!("the alert store was migrated from format {format} to {VERSION}");
         }
     }
+    connection.execute_batch(packets::SCHEMA)?;
     Ok(last_event(connection)?)
 }
 

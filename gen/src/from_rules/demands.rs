@@ -22,6 +22,8 @@ pub struct Demands {
     pub direction: Option<Direction>,
     pub established: bool,
     pub buffers: BTreeMap<Buffer, Vec<Test>>,
+    /// For each of those tests, the position of its keyword in the rule.
+    pub origins: BTreeMap<Buffer, Vec<usize>>,
     /// The buffers that are tested with a dot before them.
     pub dotted: BTreeSet<Buffer>,
     /// The payload must be in one packet.
@@ -41,17 +43,19 @@ impl Demands {
             return Err(Obstacle::Protocol(rule.protocol.to_string()));
         }
         let demands = Self { app, one_packet: &*rule.protocol == "tcp-pkt", ..Self::default() };
-        let (tests, encoded) = Default::default();
+        let (tests, origins, encoded) = Default::default();
         let mut reader = Reader {
             demands,
             tests,
+            origins,
             encoded,
             current: Buffer::Payload,
             dialect: rule.dialect,
             atoms,
         };
-        for keyword in rule.keywords() {
+        for (position, keyword) in rule.keywords().enumerate() {
             reader.keyword(keyword).ok_or_else(|| Obstacle::Keyword(keyword.name.into()))?;
+            reader.origins.resize(reader.tests.len(), position);
         }
         reader.finish(random).ok_or(Obstacle::NoSolution)
     }
@@ -69,6 +73,7 @@ impl Demands {
 struct Reader<'a> {
     demands: Demands,
     tests: Vec<(Buffer, Test)>,
+    origins: Vec<usize>,
     /// After `base64_decode`: where the text stands, and the index of the first test on what it decodes to.
     encoded: Option<(Content, usize)>,
     current: Buffer,
@@ -230,6 +235,9 @@ impl Reader<'_> {
     /// Replaces the tests on decoded text by one content, which encodes a solution to them.
     fn encode(&mut self, mut place: Content, first: usize, random: &mut Random) -> Option<()> {
         let buffer = self.tests.get(first)?.0;
+        let mut kept =
+            self.tests.iter().enumerate().map(|(at, (other, _))| at <= first || *other != buffer);
+        self.origins.retain(|_| kept.next() == Some(true));
         let (inner, outer): (Vec<_>, Vec<_>) =
             self.tests.drain(first..).partition(|(other, _)| *other == buffer);
         let inner: Vec<_> = inner.into_iter().map(|(_, test)| test).collect();
@@ -247,7 +255,8 @@ impl Reader<'_> {
             self.encode(place, first, random)?;
         }
         let mut demands = self.demands;
-        for (buffer, test) in self.tests {
+        for ((buffer, test), origin) in self.tests.into_iter().zip(self.origins) {
+            demands.origins.entry(buffer).or_default().push(origin);
             demands.app = buffer.app().or(demands.app);
             demands.direction = demands.direction.or(buffer.direction());
             demands.buffers.entry(buffer).or_default().push(test);

@@ -8,7 +8,8 @@ use super::demands::Demands;
 use super::test::{Content, Test};
 use crate::Random;
 
-pub fn near_miss(demands: &Demands, random: &mut Random) -> Option<Demands> {
+/// Also gives the position in the rule of the keyword that is missed.
+pub fn near_miss(demands: &Demands, random: &mut Random) -> Option<(Demands, usize)> {
     let places = demands
         .buffers
         .iter()
@@ -25,7 +26,7 @@ pub fn near_miss(demands: &Demands, random: &mut Random) -> Option<Demands> {
             *range = beyond..=beyond;
         }
     }
-    Some(missed)
+    Some((missed, *demands.origins.get(&buffer)?.get(index)?))
 }
 
 fn miss(content: &mut Content, random: &mut Random) {

@@ -42,6 +42,8 @@ pub struct Spec {
     /// Even a whole value tells little.
     pub has_few_values: bool,
     pub is_lower_case: bool,
+    /// Bytes that it never holds, since they end it.
+    pub lacks: &'static [u8],
 }
 
 /// Takes one value of a list, and says whether to stop.
@@ -88,6 +90,7 @@ impl<T: ?Sized> Field<T> {
             typical_length: if is_window { 8192 } else { 64 },
             has_few_values: false,
             is_lower_case: false,
+            lacks: b"",
         };
         Self { spec, reader, parts: None }
     }
@@ -189,6 +192,11 @@ impl<T: ?Sized> Field<T> {
 
     pub const fn lower_case(mut self) -> Self {
         self.spec.is_lower_case = true;
+        self
+    }
+
+    pub const fn lacking(mut self, bytes: &'static [u8]) -> Self {
+        self.spec.lacks = bytes;
         self
     }
 

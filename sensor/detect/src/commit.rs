@@ -359,9 +359,12 @@ impl<'a> Commit<'a> {
             self.pass = self.pass.max(if passes_flow { Pass::Flow } else { Pass::Packet });
         }
         let captured = self.keep_taken();
-        let lookups = &mut self.tools.machine.lookups;
-        if signature.reports && !lookups.is_repeat(self.subject.time) {
-            let mut found = Match { id: signature.id, findings: lookups.take_findings(), on: on() };
+        let machine = &mut self.tools.machine;
+        if signature.reports && !machine.lookups.is_repeat(self.subject.time) {
+            let is_witness = signature.extras.as_ref().is_some_and(|extras| extras.is_witness);
+            let on = if is_witness { MatchedOn::Seen(machine.seen.clone()) } else { on() };
+            let findings = machine.lookups.take_findings();
+            let mut found = Match { id: signature.id, findings, on };
             self.add_findings(signature, &mut found, captured);
             self.matches.push(found);
         }

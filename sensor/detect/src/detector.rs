@@ -17,6 +17,7 @@ use crate::commit::Commit;
 use crate::keyword::control::request_matched;
 use crate::keyword::flow::FlowTest;
 use crate::labels::Labels;
+use crate::ladder::{Ladder, Step};
 use crate::lists::Lists;
 use crate::marks::Name;
 use crate::packet_rules::PacketRules;
@@ -85,6 +86,28 @@ impl Detector {
         shard: Option<&Shard>,
         config: &Config,
     ) -> Result<Self, CompileError> {
+        Self::compile_before(rules, shard, config, Vec::new())
+    }
+
+    /// All of `rules`, and behind them the rungs of a ladder for `rule`, whose hits are
+    /// [`Sign`](crate::Sign)s about the steps. There are none for a rule that is skipped.
+    pub fn with_ladder(
+        rules: &RuleSet,
+        rule: &Rule,
+        config: &Config,
+    ) -> Result<(Self, Vec<Step>), CompileError> {
+        let mut parser = Parser::new(config);
+        let ladder = Ladder::of(rule, &mut parser).map(|ladder| (ladder.steps, ladder.rungs));
+        let (steps, rungs) = ladder.unwrap_or_default();
+        Ok((Self::compile_before(rules, None, config, rungs)?, steps))
+    }
+
+    fn compile_before(
+        rules: &RuleSet,
+        shard: Option<&Shard>,
+        config: &Config,
+        last: Vec<Signature>,
+    ) -> Result<Self, CompileError> {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let roles = (0..).map(|index| shard.map_or(Role::Alert, |shard| shard.role(index)));
         let mut present: Vec<_> =
@@ -110,6 +133,7 @@ impl Detector {
                 Err(_) => {}
             }
         }
+        signatures.extend(last);
         skipped.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
 
         let builder = Builder::new(config.matcher).cache(config.cache_dir.as_deref());

@@ -47,6 +47,10 @@ pub enum Op {
         or_else: bool,
     },
     Dataset(Box<DatasetTest>),
+    /// Notes the buffer, or what follows the cursor, for `weir rules why`.
+    Witness {
+        relative: bool,
+    },
 }
 
 impl Op {
@@ -65,6 +69,7 @@ impl Op {
             Self::Ber(_) => true,
             Self::Asn1(test) => test.relative,
             Self::Dataset(_) | Self::Entropy(_) | Self::Absent { .. } => false,
+            Self::Witness { .. } => false,
         }
     }
 
@@ -86,6 +91,7 @@ impl Op {
                 Self::Asn1(_) | Self::Entropy(_) => size_of::<Entropy>(),
                 Self::Absent { .. } => 0,
                 Self::IsDataAt(_) | Self::Size(_) | Self::Ber(_) => 0,
+                Self::Witness { .. } => 0,
             }
     }
 
@@ -97,6 +103,7 @@ impl Op {
             Self::Asn1(_) | Self::Entropy(_) | Self::Absent { .. } => false,
             Self::ByteJump(_) | Self::ByteExtract(_) | Self::ByteMath(_) | Self::Ber(_) => true,
             Self::ByteTest(_) | Self::IsDataAt(_) | Self::Size(_) | Self::Base64(_) => false,
+            Self::Witness { .. } => false,
         }
     }
 }
@@ -144,6 +151,8 @@ pub struct Machine {
     /// What the current rule has captured or measured. It counts once the whole rule has matched.
     pub taken: Vec<Taken>,
     pub lookups: Lookups,
+    /// By the latest [`Op::Witness`].
+    pub seen: Vec<u8>,
     /// How often a program was given up at the step limit or at PCRE's.
     pub limits_reached: u64,
 }
@@ -193,6 +202,10 @@ impl Machine {
                 Op::Asn1(test) => stay(test.holds(bytes, cursor)),
                 Op::Entropy(test) => stay(self.has_entropy(test, bytes)),
                 Op::Absent { or_else } => stay(*or_else),
+                Op::Witness { relative } => {
+                    self.seen = bytes[if *relative { cursor } else { 0 }..].to_vec();
+                    Some(cursor)
+                }
             };
             let Some(next) = next else { return Outcome::Retry };
             (ops, cursor) = (rest, next);

@@ -205,6 +205,16 @@ impl Scope {
         std::mem::swap(&mut self.source, &mut self.destination);
     }
 
+    /// The same between the two ends, whichever of them sends.
+    pub fn either_way(&self) -> Self {
+        Self { bidirectional: true, directions: [true; 2], ..self.clone() }
+    }
+
+    pub fn of_any_application(&self) -> Self {
+        let services = self.services.map(|services| Services { has_unknown: true, ..services });
+        Self { apps: None, services, ..self.clone() }
+    }
+
     pub fn has_direction(&self, direction: Direction) -> bool {
         self.directions[direction.index()]
     }

@@ -69,6 +69,8 @@ pub struct Extras {
     pub stores_document: bool,
     /// It is matched against each file on its own.
     pub is_per_file: bool,
+    /// Its matches report what its [`Op::Witness`] saw.
+    pub is_witness: bool,
     pub frame: Option<FieldId>,
     /// Its payload keywords count from the start of the stream.
     pub reads_whole_stream: bool,

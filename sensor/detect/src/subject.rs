@@ -103,4 +103,6 @@ pub enum MatchedOn {
     },
     /// The packet follows a match of a rule with `tag`.
     Tag,
+    /// The bytes that a [ladder](crate::Detector::with_ladder) asked to see.
+    Seen(Vec<u8>),
 }

@@ -9,6 +9,7 @@ use weir_flow::{Flows, Fragments, Handshakes, allocation};
 use weir_wire::Time;
 
 use crate::session::{Owned, Session};
+use crate::trails::Trails;
 
 /// The first byte of an encoded bucket. Sections follow, each with a version of its own, so this
 /// changes only with the form of a section.
@@ -21,6 +22,7 @@ const FRAGMENTS: (u8, u16) = (2, 1);
 const EXPECTATIONS: (u8, u16) = (3, 2);
 const ADOPTION: (u8, u16) = (4, 1);
 const HANDSHAKES: (u8, u16) = (5, 1);
+const TRAILS: (u8, u16) = (9, 1);
 
 #[derive(Debug, Default)]
 pub struct Bucket(pub(crate) Option<Box<State>>);
@@ -44,6 +46,7 @@ pub(crate) struct State {
     pub expectations: Expectations,
     pub adoption: Adoption,
     pub handshakes: Handshakes,
+    pub trails: Trails,
     /// Sections that could not be read, until they are counted.
     pub skipped: usize,
     /// Only an identity: the detector that the marks and classes are for.
@@ -114,13 +117,15 @@ impl State {
     pub const HOT_BYTES: usize = 136;
 
     fn sections(&self) -> Vec<Section<'static>> {
-        vec![
+        let mut sections = vec![
             Section::new(FLOWS, &self.flows),
             Section::new(FRAGMENTS, &self.fragments),
             Section::new(EXPECTATIONS, &self.expectations),
             Section::new(ADOPTION, &self.adoption),
             Section::new(HANDSHAKES, &self.handshakes),
-        ]
+        ];
+        sections.extend((!self.trails.is_empty()).then(|| Section::new(TRAILS, &self.trails)));
+        sections
     }
 
     fn read(sections: &[Section]) -> postcard::Result<Box<Self>> {
@@ -132,6 +137,7 @@ impl State {
                 EXPECTATIONS => state.expectations = section.read()?,
                 ADOPTION => state.adoption = section.read()?,
                 HANDSHAKES => state.handshakes = section.read()?,
+                TRAILS => state.trails = section.read()?,
                 _ => state.skipped += 1,
             }
         }

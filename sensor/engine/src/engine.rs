@@ -1,6 +1,7 @@
 //! One worker's buckets: whose turn it is, what has expired, and how much they hold.
 
 mod eviction;
+mod forgetting;
 mod pipeline;
 
 use std::collections::BTreeMap;
@@ -71,7 +72,15 @@ impl Engine {
         let is_new = place.state.is_none();
         let state = place.state.get_or_insert_with(|| self.inspector.new_state());
         let owned = state.owned.total();
-        if self.inspector.frame(state, placed, packet, loan, hits) || is_new {
+        let (keeps_packets, first) = (self.inspector.recorder.config.enabled, hits.len());
+        if keeps_packets {
+            self.inspector.recorder.begin_frame(placed, self.inspector.skew);
+        }
+        let changed = self.inspector.frame(state, placed, packet, loan, hits);
+        if keeps_packets {
+            self.inspector.recorder.end_frame(&mut state.trails, placed, (hits, first));
+        }
+        if changed || is_new {
             self.take_stock(index);
         } else {
             let growth = state.owned.total().wrapping_sub(owned);
@@ -79,6 +88,7 @@ impl Engine {
             self.memory = self.memory.wrapping_add(growth);
         }
         self.stay_under_limit(time, hits);
+        self.limit_trails();
         self.inspector.meter.end(began);
     }
 
@@ -133,6 +143,9 @@ impl Engine {
     pub fn put(&mut self, bucket: u16, Bucket(mut state): Bucket) {
         if let Some(state) = &mut state {
             state.adapt_to(&self.inspector.rules.detector);
+            let held = &mut self.inspector.recorder.held;
+            *held =
+                state.trails.values().fold(*held, |sum, trail| sum.saturating_add(trail.size()));
             self.inspector
                 .losses
                 .add(Loss::UnreadableState, std::mem::take(&mut state.skipped) as u64);
@@ -161,6 +174,7 @@ impl Engine {
     pub fn set_settings(&mut self, settings: &Settings) {
         self.inspector.configure(settings);
         self.forecast = Forecast::new(settings);
+        self.forget_trails();
     }
 
     /// The packets that follow have stamps that lie this far from their times. Outputs show those.
@@ -205,7 +219,8 @@ impl Engine {
         let malformed = malformed.map(|(why, count)| (format!("malformed.{why}"), count));
         let limits = Limit::ALL
             .map(|limit| (format!("limit.{}", limit.name()), inspector.app_counters.get(limit)));
-        let files = inspector.keeper.counters().map(named);
+        let files = inspector.keeper.counters().into_iter().chain(inspector.recorder.counters());
+        let files = files.map(named);
         let not_moved = ("decoders_not_moved", inspector.app_counters.decoders_not_moved);
         let unread = inspector.unread.named(&inspector.app_counters);
         let details =

@@ -11,6 +11,7 @@ mod guard;
 mod hits;
 mod logging;
 mod parsing;
+mod recorder;
 
 use std::sync::Arc;
 
@@ -34,6 +35,7 @@ pub(crate) use detection::subject_of;
 use files::Keeper;
 use logging::Logs;
 pub use logging::log_types;
+use recorder::Recorder;
 
 /// The most datagrams, each inside the one before, that one frame may complete.
 const MAX_REASSEMBLIES: u8 = 8;
@@ -50,6 +52,7 @@ pub(crate) struct Inspector {
     pub skew: Skew,
     pub logs: Logs,
     pub keeper: Keeper,
+    pub recorder: Recorder,
     pub tallies: Tallies,
     pub losses: Losses,
     pub malformed: [u64; Malformed::ALL.len()],
@@ -96,6 +99,7 @@ impl Inspector {
             skew: Skew::NONE,
             logs: Logs::new(settings),
             keeper: Keeper::new(settings.filestore.as_ref()),
+            recorder: Recorder::default(),
             tallies: Tallies::default(),
             losses: Losses::default(),
             malformed: [0; _],
@@ -113,6 +117,7 @@ impl Inspector {
             wants_attempts: settings.attempts,
             wants_summaries: settings.summaries,
         };
+        inspector.recorder.config = settings.engine.packets.clone();
         inspector.set_rules(rules);
         inspector
     }
@@ -124,6 +129,7 @@ impl Inspector {
         self.app_config = settings.app.clone();
         self.set_rules(self.rules.clone());
         self.flood.config = settings.engine.flood.clone();
+        self.recorder.config = settings.engine.packets.clone();
         self.takes_census = settings.census && settings.engine.flood.enabled;
         self.wants_payload = settings.engine.payload;
         self.elephant = settings.engine.elephant.clone();
@@ -255,9 +261,9 @@ impl Inspector {
             return self.tallies.count(Tally::DatagramsNestedTooDeep);
         }
         let time = provenance.placed.frame.time;
-        let Some(datagram) = state.fragments.add(fragment, time, &mut self.workspace) else {
-            return;
-        };
+        let datagram = state.fragments.add(fragment, time, &mut self.workspace);
+        self.recorder.note_fragment(&mut state.trails, fragment, datagram.is_some());
+        let Some(datagram) = datagram else { return };
         match fragment.reassembled(&datagram) {
             Ok(packet) => {
                 let link = (provenance.length as usize).saturating_sub(fragment.ip.bytes().len());

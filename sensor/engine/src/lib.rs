@@ -14,6 +14,7 @@ mod report;
 mod session;
 mod settings;
 mod shedding;
+mod trails;
 mod unread;
 
 pub use bucket::{BUCKET_FORMAT, Bucket, StateError};
@@ -25,4 +26,5 @@ pub use load::{BucketLoad, HeavyFlow, Load};
 pub use report::{Report, Warning};
 pub use settings::{Config, Rules, Settings};
 pub use shedding::Work;
+pub use trails::PacketsConfig;
 pub use unread::{Amount, Share, Unread};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use weir_detect::{Detector, ElephantConfig};
 
-use crate::FloodConfig;
+use crate::{FloodConfig, PacketsConfig};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +20,8 @@ pub struct Config {
     pub flood: FloodConfig,
     /// When a flow counts as an elephant.
     pub elephant: ElephantConfig,
+    /// Which packets are kept of an alert.
+    pub packets: PacketsConfig,
 }
 
 #[derive(Clone, Debug, Default)]

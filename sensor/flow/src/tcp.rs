@@ -5,6 +5,7 @@ mod closing;
 mod event;
 mod handshake;
 mod reading;
+mod resync;
 mod side;
 
 use std::net::IpAddr;
@@ -36,6 +37,7 @@ pub struct Connection {
     streams: [Stream; 2],
     /// The sequence number of a second SYN or SYN-ACK. The peer's answer shows which one counts.
     rival: Option<(Direction, u32)>,
+    stray: Option<resync::Stray>,
     /// Without the handshake, the window scales are unknown.
     midstream: bool,
     handshake_done: bool,
@@ -179,10 +181,13 @@ impl Connection {
             return false;
         }
         let in_window = self.midstream || end <= side.limit as i64;
-        let is_valid = in_window && !side.is_stale(timestamp) && header.has(Tcp::ACK);
-        if !is_valid || !self.acknowledge(segment) {
-            workspace.counters.count(Counter::SegmentsRefused);
-            return false;
+        let is_valid = !side.is_stale(timestamp) && header.has(Tcp::ACK);
+        if !(is_valid && in_window && self.acknowledge(segment)) {
+            if !(is_valid && self.resynchronise(segment) && self.acknowledge(segment)) {
+                workspace.counters.count(Counter::SegmentsRefused);
+                return false;
+            }
+            workspace.counters.count(Counter::Resynchronised);
         }
 
         let side = &mut self.sides[segment.sender()];
@@ -286,7 +291,7 @@ impl Connection {
         self.sides.reverse();
         self.streams.reverse();
         self.urgent.reverse();
-        self.rival = None;
+        (self.rival, self.stray) = (None, None);
     }
 
     pub(crate) fn is_sound(&self) -> bool {

@@ -81,6 +81,8 @@ counters! {
         EarlyData = "early_data",
         /// Outside the window, acknowledging the impossible, or with an old time stamp.
         SegmentsRefused = "segments_refused",
+        /// Times that the capture missed more than a window of a connection.
+        Resynchronised = "resynchronised",
         ResetsRefused = "resets_refused",
         SegmentsPastDepth = "segments_past_depth",
         SegmentsPastHoleLimit = "segments_past_hole_limit",

@@ -185,6 +185,18 @@ fn segments_that_a_host_would_drop_stay_out_of_the_stream() {
 }
 
 #[test]
+fn a_connection_is_found_again_once_both_ends_show_that_a_window_was_missed() {
+    let mut tracker = Tracker::connected(Config::default());
+    assert!(!tracker.send(200_000, b"lost") && !tracker.send(200_004, b"lost"));
+    tracker.acknowledge(100_000_000);
+    assert!(!tracker.send(200_008, b"lost"), "the ends do not agree");
+    tracker.acknowledge(200_012);
+    assert!(tracker.send(200_012, b"found"));
+    assert!(tracker.read(Reach::Everything).ends_with(b"??found"));
+    assert_eq!(count(&tracker.workspace, "resynchronised"), 1);
+}
+
+#[test]
 fn only_a_reset_that_its_receiver_accepts_closes_a_connection() {
     for (policy, ahead, state) in [
         (Windows, 0, State::Closed),

@@ -123,6 +123,15 @@ impl Rule {
         })
     }
 
+    /// The same rule with other detection keywords. It keeps its lists, in their order.
+    pub fn with_keywords<'a>(&self, keywords: impl IntoIterator<Item = Keyword<'a>>) -> Self {
+        let line = |Keyword { name, argument }| match argument {
+            "" => format!("{name}\n"),
+            _ => format!("{name}:{argument}\n"),
+        };
+        Self { keywords: keywords.into_iter().map(line).collect(), ..self.clone() }
+    }
+
     /// Whether it has `filestore`.
     pub fn stores_files(&self) -> bool {
         self.keywords()

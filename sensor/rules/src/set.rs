@@ -60,25 +60,37 @@ impl RuleSet {
         });
     }
 
+    /// `change` must leave the ids alone.
+    pub fn edit(&mut self, change: impl FnMut(&mut Rule)) {
+        self.rules.iter_mut().for_each(change);
+    }
+
+    /// A warning for each xbit that is tested but that no rule sets, at the first rule that tests it.
+    pub fn unset_xbits(&self) -> Vec<Warning> {
+        self.never_set("xbit", |rule| rule.state.xbits.iter().map(|bit| (bit.op, &bit.name)))
+    }
+
     /// A warning for each flowbit that is tested but that no rule sets, at the first rule that tests it.
     pub fn unset_flowbits(&self) -> Vec<Warning> {
-        let bits = || {
-            self.rules
-                .iter()
-                .flat_map(|rule| rule.state.flowbits.iter().map(move |bit| (rule, bit)))
+        self.never_set("flowbit", |rule| {
+            let bits = rule.state.flowbits.iter();
+            bits.flat_map(|bit| bit.names.iter().map(|name| (bit.op, name)))
+        })
+    }
+
+    fn never_set<'a, I: Iterator<Item = (BitOp, &'a Arc<str>)>>(
+        &'a self,
+        kind: &str,
+        bits_of: impl Fn(&'a Rule) -> I,
+    ) -> Vec<Warning> {
+        let bits = || self.rules.iter().flat_map(|rule| bits_of(rule).map(move |bit| (rule, bit)));
+        let setters = bits().filter(|(_, (op, _))| matches!(op, BitOp::Set | BitOp::Toggle));
+        let mut known: BTreeSet<_> = setters.map(|(_, (_, name))| name).collect();
+        let unset = bits().filter(|(_, (op, name))| op.is_test() && known.insert(name));
+        let warning = |(rule, (_, name)): (&Rule, (_, _))| {
+            let sid = rule.id.sid;
+            Warning::of(rule, format_args!("{kind} {name} is tested by sid {sid} but never set"))
         };
-        let setters = bits().filter(|(_, bit)| matches!(bit.op, BitOp::Set | BitOp::Toggle));
-        let mut known: BTreeSet<_> = setters.flat_map(|(_, bit)| &bit.names).collect();
-        let mut warnings = Vec::new();
-        for (rule, bit) in bits().filter(|(_, bit)| bit.op.is_test()) {
-            for name in bit.names.iter().filter(|&name| known.insert(name)) {
-                let sid = rule.id.sid;
-                warnings.push(Warning::of(
-                    rule,
-                    format_args!("flowbit {name} is tested by sid {sid} but never set"),
-                ));
-            }
-        }
-        warnings
+        unset.map(warning).collect()
     }
 }

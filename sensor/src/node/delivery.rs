@@ -219,6 +219,7 @@ fn weight(hit: &Hit) -> usize {
         + match &hit.kind {
             Some(Kind::Rule(found)) => found.transaction.len() + found.payload.len(),
             Some(Kind::Tagged(packet)) => packet.frame.len(),
+            Some(Kind::Packets(kept)) => kept.packets.iter().map(|packet| packet.frame.len()).sum(),
             _ => 0,
         }
 }

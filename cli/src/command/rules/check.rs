@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
+use weir_detect::Cause;
 use weir_rules::{LoadError, RuleSet, Skipped, Warning};
 
 use crate::terminal::{counted, safe};
@@ -40,8 +41,16 @@ impl Report {
             Err(LoadError::NoRules { skipped }) => return Ok(Self { skipped, ..Self::default() }),
             loaded => loaded?,
         };
-        rules.skip_unless(weir_detect::check);
-        let warnings = rules.warnings().iter().cloned().chain(rules.unset_flowbits()).collect();
+        let keywords = weir_detect::keywords();
+        rules.skip_unless(|rule| {
+            weir_detect::check(rule).map_err(|cause| advise(&cause, &keywords))
+        });
+        let hopeless = rules.rules().iter().filter_map(|rule| {
+            let (sid, why) = (rule.id.sid, weir_detect::never_matches(rule)?);
+            Some(Warning::of(rule, format_args!("sid {sid} can never match: {why}")))
+        });
+        let unset = [rules.unset_flowbits(), rules.unset_xbits()].concat();
+        let warnings = rules.warnings().iter().cloned().chain(hopeless).chain(unset).collect();
         Ok(Self { loaded: rules.rules().len(), skipped: rules.skipped().to_vec(), warnings })
     }
 
@@ -56,6 +65,16 @@ impl Report {
         let loaded = counted(self.loaded as u64, "rule");
         let warnings = counted(self.warnings.len() as u64, "warning");
         writeln!(out, "{loaded} loaded, {} skipped, {warnings}", self.skipped.len())
+    }
+}
+
+/// The cause, with the nearest keyword if it looks like a slip of the pen.
+fn advise(cause: &Cause, keywords: &[&str]) -> String {
+    let Cause::UnknownKeyword(name) = cause else { return cause.to_string() };
+    let distances = keywords.iter().map(|known| (strsim::damerau_levenshtein(name, known), known));
+    match distances.min().filter(|(distance, _)| *distance <= (name.len() / 4).clamp(1, 3)) {
+        Some((_, nearest)) => format!("{cause}; did you mean `{nearest}`?"),
+        None => cause.to_string(),
     }
 }
 

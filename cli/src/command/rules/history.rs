@@ -10,7 +10,7 @@ use weir_rules::{Difference, RuleSet, SiteTuning};
 use weir_transport::Error;
 
 use super::change::Preview;
-use crate::command::status::{Change, Remote, table};
+use crate::command::status::{Change, Layout, Remote, table};
 use crate::config;
 use crate::terminal::{count, safe};
 
@@ -54,7 +54,9 @@ pub fn list(args: Args) -> Result<()> {
         let (number, rules) = (revision.number.to_string(), count(revision.rules));
         [number, state.into(), time(revision), rules, origin(revision)]
     };
-    let lines = table(["REVISION", "STATE", "TIME", "RULES", "FROM"], 5, history.iter().map(row));
+    let layout = Layout { words: 5, spare: &[], width: usize::MAX };
+    let lines =
+        table(["REVISION", "STATE", "TIME", "RULES", "FROM"], layout, history.iter().map(row));
     let mut lines = lines.iter().skip(1);
     Ok(lines.try_for_each(|line| writeln!(stdout(), "{}", safe(line.trim_end())))?)
 }

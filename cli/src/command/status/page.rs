@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use weir_controller::Status;
 use weir_controller::status::{Balancer, Flow, Plan, Sensor, State};
 
+use super::layout::{Layout, table, wrap};
 use crate::command::rules::history;
-use crate::terminal::{bytes, count, counted, safe};
+use crate::terminal::{bytes, count, counted, ip_protocol};
 
 /// An earlier status, which turns totals into rates.
 #[derive(Clone, Copy)]
@@ -15,8 +16,8 @@ pub struct Rates<'a> {
     pub seconds: f64,
 }
 
-/// The lines are safe to print, whatever other nodes have said.
-pub fn page(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
+/// The lines are safe to print, whatever other nodes have said, and fit `width` columns.
+pub fn page(status: &Status, rates: Option<Rates<'_>>, width: usize) -> Vec<String> {
     let mut lines = overview(status, rates);
     let notes = (status.faults.iter().map(|fault| format!("fault       {fault}")))
         .chain(status.advice.iter().map(|advice| format!("advice      {advice}")))
@@ -25,28 +26,29 @@ pub fn page(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
             Some(format!("error       {}: {}", output.name, output.error.as_ref()?))
         }));
     lines.extend(notes);
+    let mut lines: Vec<_> = lines.iter().flat_map(|line| wrap(line, width)).collect();
     let packets = if rates.is_some() { "PACKETS/S" } else { "PACKETS" };
     lines.extend(table(
         [
             "SENSOR", "STATE", "GROUP", "SHARD", "BUCKETS", "RULES", "LOAD", "ON RULES", packets,
             "DROPPED", "QUEUED", "MEMORY",
         ],
-        2,
+        Layout { words: 2, spare: &[7, 5, 10, 3, 2, 4], width },
         status.sensors.iter().map(|sensor| sensor_row(sensor, rates)),
     ));
     let balancers =
         status.balancers.iter().filter(|b| !matches!(b.state, State::Left | State::Died));
     lines.extend(table(
         ["BALANCER", "STATE", "PLAN", packets, "DROPPED"],
-        2,
+        Layout { words: 2, spare: &[], width },
         balancers.map(|balancer| balancer_row(balancer, rates)),
     ));
     lines.extend(table(
         ["HEAVIEST FLOWS", "PROTOCOL", "SENSOR", "PACKETS/S", "MBIT/S"],
-        3,
+        Layout { words: 3, spare: &[1, 3, 2], width },
         status.heaviest_flows.iter().map(flow_row),
     ));
-    lines.iter().map(|line| safe(line).into_owned()).collect()
+    lines
 }
 
 pub fn shape(plan: &Plan) -> String {
@@ -222,39 +224,11 @@ fn balancer_row(balancer: &Balancer, rates: Option<Rates<'_>>) -> [String; 5] {
 }
 
 fn flow_row(flow: &Flow) -> [String; 5] {
-    let protocol = match flow.protocol {
-        1 | 58 => "ICMP".into(),
-        6 => "TCP".into(),
-        17 => "UDP".into(),
-        number => number.to_string(),
-    };
     [
         format!("{} > {}", flow.client, flow.server),
-        protocol,
+        ip_protocol(flow.protocol),
         flow.sensor.clone(),
         count(flow.packets_per_second as u64),
         format!("{:.1}", flow.bits_per_second / 1e6),
     ]
-}
-
-/// A blank line and a table, whose first `words` columns are aligned left. Nothing without rows.
-pub fn table<const N: usize>(
-    header: [&str; N],
-    words: usize,
-    rows: impl Iterator<Item = [String; N]>,
-) -> Vec<String> {
-    let rows: Vec<_> = [header.map(String::from)].into_iter().chain(rows).collect();
-    if rows.len() == 1 {
-        return Vec::new();
-    }
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-    });
-    let line = |row: &[String; N]| {
-        let cells = row.iter().zip(widths).enumerate().map(|(column, (cell, width))| {
-            if column < words { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
-        });
-        cells.collect::<Vec<_>>().join("  ")
-    };
-    [String::new()].into_iter().chain(rows.iter().map(line)).collect()
 }

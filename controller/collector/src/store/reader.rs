@@ -8,7 +8,7 @@ use std::sync::Arc;
 use ipnet::IpNet;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OpenFlags, Row, params_from_iter};
-use weir_proto::{Hit, Message};
+use weir_proto::{Hit, KeptPacket, Message};
 
 use super::{FILE_NAME, check_format, fault, last_event, octets};
 use crate::error::{Damaged, Error, StoreFault};
@@ -122,6 +122,11 @@ impl Reader {
         );
         let id = self.connection.query_row(&sql, params_from_iter(values), |row| row.get(0));
         id.map(i64::cast_unsigned).map_err(fault(&self.path))
+    }
+
+    /// What was kept of the alert's flow, in no order.
+    pub fn packets(&self, alert: &Event) -> Result<Vec<KeptPacket>, Error> {
+        super::packets::of(&self.connection, alert.hit.packets_key()).map_err(fault(&self.path))
     }
 
     /// Like `search`, for events of every kind.

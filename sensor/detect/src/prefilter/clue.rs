@@ -48,14 +48,19 @@ pub struct Choice<'a> {
     pub guard: Guard,
 }
 
-/// The best clue for `ops`, on blocks of `sizes` that are `typical` bytes long as a rule.
-pub fn choose(ops: &[Op], sizes: (u64, u64), typical: usize) -> Option<Choice<'_>> {
-    let (least, most) = ops.iter().fold(sizes, |(least, most), op| match op {
+/// Narrows the least and the greatest size of a block to what `ops` allow.
+pub fn sizes(ops: &[Op], sizes: (u64, u64)) -> (u64, u64) {
+    ops.iter().fold(sizes, |(least, most), op| match op {
         Op::Size(size) if !size.relative => {
             (least.max(size.comparison.bounds().0), most.min(size.comparison.bounds().1))
         }
         _ => (least, most),
-    });
+    })
+}
+
+/// The best clue for `ops`, on blocks of `sizes` that are `typical` bytes long as a rule.
+pub fn choose(ops: &[Op], sizes: (u64, u64), typical: usize) -> Option<Choice<'_>> {
+    let (least, most) = self::sizes(ops, sizes);
     let longest = usize::try_from(most).unwrap_or(usize::MAX);
     let mut best = (least == most).then(|| (Clue::Length(longest), typical.ilog2() as i32));
     let mut guard = Guard::of_sizes(least, most);

@@ -239,6 +239,7 @@ impl Inspector {
     ) {
         let packet = arrival.packet;
         let shed = self.shed(flow, arrival);
+        self.recorder.note_flow(|| flow.id());
         let was_new = flow.state() == FlowState::New;
         let presumed = flow.direction_of(arrival.sender);
         flow.attached.note_skew(provenance.skew, flow.packets == [0; 2]);
@@ -310,7 +311,11 @@ impl Inspector {
         state.owned.refund(&flow.attached);
         flow.attached.charged = Owned::default();
         let moment = Moment::flush(time, &flow.attached);
+        let first = hits.len();
         self.flush(&mut flow, moment, reason, hits);
+        if !state.trails.is_empty() {
+            self.recorder.end_flow(&mut state.trails, (flow.id(), time), (hits, first));
+        }
         if flow.state() == FlowState::New && has_failed(&flow) {
             self.report_attempt(&flow, moment, hits);
         }

@@ -136,6 +136,10 @@ impl Inspector {
             _ => None,
         };
         let payload = if self.wants_payload { inspected.unwrap_or(subject.payload) } else { &[] };
+        let payload = match &found.on {
+            MatchedOn::Seen(bytes) => bytes.clone(),
+            _ => payload[..payload.len().min(MAX_PAYLOAD)].to_vec(),
+        };
         let stream = found.on != MatchedOn::Packet && subject.protocol == protocol::TCP;
         let app = flow.and_then(|flow| flow.attached.app.as_ref());
         let mut current = None;
@@ -177,7 +181,7 @@ impl Inspector {
                 endpoints: Some(convert(outer.endpoints)),
                 depth: outer.depth.into(),
             }),
-            payload: payload[..payload.len().min(MAX_PAYLOAD)].to_vec(),
+            payload,
             stream,
             forwarded_for: forwarded_for.map_or_else(String::new, |client| client.to_string()),
         }

@@ -87,6 +87,22 @@ fn sharing_a_bucket_changes_no_hit() {
 }
 
 #[test]
+fn kept_packets_move_with_their_bucket_and_change_no_other_hit() {
+    let (capture, settings, expected) = &CASES[0];
+    let mut settings = settings.clone();
+    settings.engine.packets.enabled = true;
+    let (mut stayed, _) = run(capture, &settings, &RULES);
+    let (moved, _) = run_with(capture, &settings, &RULES, |engine, placed, hits| {
+        let moved = through_bytes(&engine.take(placed.bucket));
+        engine.put(placed.bucket, moved);
+        engine.inspect(placed, hits);
+    });
+    assert!(moved == stayed && stayed.len() > expected.len());
+    stayed.retain(|hit| !matches!(hit.kind, Some(weir_proto::hit::Kind::Packets(_))));
+    assert!(stayed == *expected);
+}
+
+#[test]
 fn the_compressor_changes_no_hit() {
     for (capture, settings, expected) in &*CASES {
         let mut settings = settings.clone();

@@ -1,6 +1,7 @@
 //! The engine, driven by real packets and real rules.
 
 mod behaviour;
+mod corpus;
 mod invariance;
 mod pressure;
 mod traffic;

@@ -12,6 +12,7 @@ impl Connection {
             sides,
             streams: Default::default(),
             rival: None,
+            stray: None,
             midstream,
             handshake_done: phase == Phase::Established,
             endless: false,

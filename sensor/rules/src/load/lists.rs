@@ -112,9 +112,18 @@ impl Reader {
         file.map_err(text)
     }
 
-    /// Refuses a file of which nothing could be used, and warns of any other with faults.
+    /// Refuses a file of which nothing could be used, and warns of any other that is empty or has faults.
     fn judge(&mut self, file: &File, faults: Faults, is_empty: bool) -> Result<()> {
-        let Some((line, cause)) = faults.first else { return Ok(()) };
+        let Some((line, cause)) = faults.first else {
+            // As a failed download leaves it.
+            let empty = || Warning {
+                file: file.name.clone(),
+                line: 1,
+                message: "the list is empty".into(),
+            };
+            self.warnings.extend(is_empty.then(empty));
+            return Ok(());
+        };
         if is_empty {
             return Err(format!("{}:{line}: {cause}", file.name));
         }
@@ -173,13 +182,20 @@ fn lines(text: &str) -> impl Iterator<Item = (&str, u32)> {
     lines.filter(|(line, _)| !line.is_empty() && !line.trim_start_matches('"').starts_with('#'))
 }
 
-/// The fields of each line that has any. No value in a list holds a separator or a quote, so
-/// whichever a spreadsheet chose will do.
+/// The first fields of each line that has any. No value in a list holds a separator or a quote, so
+/// the first separator of a line is the one that its writer chose.
 fn rows(text: &str) -> impl Iterator<Item = ([&str; 3], u32)> {
     let rows = lines(text).map(|(line, number)| {
         let line = line.split_once('#').map_or(line, |(fields, _comment)| fields);
-        let fields = line.split([',', ';', '\t', '|']);
-        let mut fields = fields.map(|field| field.trim_matches(|c| c == '"' || is_padding(c)));
+        let separator = line.chars().find(|c| matches!(c, ',' | ';' | '\t' | '|'));
+        // So that a score of "1,200" is a fault, and not 1.
+        let mut is_quoted = false;
+        let fields = line.split(|c| {
+            is_quoted ^= c == '"';
+            Some(c) == separator && !is_quoted
+        });
+        let fields = fields.map(|field| field.trim_matches(|c| c == '"' || is_padding(c)));
+        let mut fields = fields.filter(|field| !field.is_empty());
         (std::array::from_fn(|_| fields.next().unwrap_or_default()), number)
     });
     rows.filter(|(fields, _)| *fields != [""; 3])

@@ -39,6 +39,7 @@ fn a_dataset_is_the_same_however_it_was_saved() {
 fn what_cannot_be_used_is_named() {
     let files = [
         ("plain", "evil.example\n"),
+        ("thousands", "::1,\"1,200\"\n::2;1,200"),
         ("cut", "[\n{\"a\":"),
         ("other", "{\"a\":\"secret\"}"),
         ("iprep.list", "10.0.0.1,1,128"),
@@ -47,6 +48,7 @@ fn what_cannot_be_used_is_named() {
     for (option, reason) in [
         ("dataset:isset,d,type string,load plain", "plain:1: expected a string in base64"),
         ("dataset:isset,d,type ip,load none", "none: No such file"),
+        ("datarep:d,>,1,type ip,load thousands", "thousands:1: expected a comma and a score"),
         ("dataset:isset,d", "no rule gives its type"),
         ("dataset:toggle,d", "expected isset, isnotset, set or unset"),
         ("dataset:isset,d,type ip,lode x", "found `lode`"),
@@ -68,6 +70,13 @@ fn what_cannot_be_used_is_named() {
         let said = set.skipped().first().map_or("", |skipped| &skipped.reason);
         assert!(said.contains(reason) && !said.contains("secret"), "{option}: {said}");
     }
+}
+
+#[test]
+fn an_empty_list_is_warned_of_unless_rules_are_to_fill_it() {
+    let warnings = |option| set(&[option], &[("d", "")]).warnings().len();
+    assert_eq!(warnings("dataset:isset,d,type ip,load d;"), 1);
+    assert_eq!(warnings("dataset:set,d,type ip,state d;"), 0);
 }
 
 #[test]

@@ -24,21 +24,21 @@ const fn in_head(
 #[rustfmt::skip]
 pub(super) const FIELDS: &[Field] = &[
     Field::bytes("http.method", |http, _| http.request.head.word(0))
-        .request().modifier("http_method", "M").few_values(),
+        .request().modifier("http_method", "M").few_values().lacking(b" \t\n"),
     Field::bytes("http.uri", |http, at| http.uri(at.scratch))
         .request().modifier("http_uri", "U").typically(128).parts(name_uri_part, uri_part),
     Field::bytes("http.uri.raw", |http, _| http.request.head.word(1))
         .request().modifier("http_raw_uri", "I").typically(128).parts(name_uri_part, raw_uri_part),
     Field::bytes("http.request_line", |http, _| http.request.head.start_line())
-        .request().also(&["http_request_line"]).in_snort3("http_raw_request").typically(128),
+        .request().also(&["http_request_line"]).in_snort3("http_raw_request").typically(128).lacking(b"\n"),
     Field::bytes("http.response_line", |http, _| http.response.head.start_line())
-        .response().also(&["http_response_line"]).in_snort3("http_raw_status"),
+        .response().also(&["http_response_line"]).in_snort3("http_raw_status").lacking(b"\n"),
     Field::bytes("http.protocol", |http, at| http.head(at).word([2, 0][at.direction.index()]))
         .also(&["http_protocol"]).in_snort3("http_version").few_values(),
     Field::bytes("http.stat_code", |http, _| http.response.head.word(1))
-        .response().modifier("http_stat_code", "S").few_values(),
+        .response().modifier("http_stat_code", "S").few_values().lacking(b" \t\n"),
     Field::bytes("http.stat_msg", |http, _| http.response.head.word(2))
-        .response().modifier("http_stat_msg", "Y").few_values(),
+        .response().modifier("http_stat_msg", "Y").few_values().lacking(b"\n"),
     in_head("http.start", start).also(&["http_start"]).typically(256),
     in_head("http.header", header)
         .modifier("http_header", "H").typically(256).parts(name_header_part, header_part),
@@ -52,10 +52,10 @@ pub(super) const FIELDS: &[Field] = &[
     in_head("http.cookie", |http, at| http.head(at).field(cookie_field(at.direction)))
         .modifier("http_cookie", "CK").in_snort3("http_raw_cookie").typically(128),
     in_head("http.host", |http, at| http.host(at.scratch))
-        .request().modifier("http_host", "W").lower_case(),
+        .request().modifier("http_host", "W").lower_case().lacking(b"\n"),
     in_head("http.host.raw", raw_host).request().modifier("http_raw_host", "Z"),
     in_head("http.user_agent", |http, _| http.request.head.field(b"user-agent"))
-        .request().modifier("http_user_agent", "V"),
+        .request().modifier("http_user_agent", "V").lacking(b"\n"),
     in_head("http.accept", |http, _| http.request.head.field(b"accept"))
         .request().also(&["http_accept"]),
     in_head("http.accept_enc", |http, _| http.request.head.field(b"accept-encoding"))

@@ -115,7 +115,7 @@ impl Wanted {
         let (declared, mut table) = (&self.declaration, Builder::default());
         let resumes = declared.source().is_some() && declared.source() == declared.target();
         match declared.source().map(|source| reader.open(self.rule_file.as_deref(), source)) {
-            Some(Ok(file)) => {
+            Some(Ok(file)) if !(resumes && file.text.is_empty()) => {
                 let faults = match declared.is_json() {
                     true => json::read(&file, declared, value_type, self.needs_context, &mut table),
                     false => read_csv(&file, value_type, self.needs_scores, &mut table),
