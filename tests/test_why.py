@@ -7,6 +7,7 @@ import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import probes
 import pytest
 from conftest import finish, need, read_events
 from probes import stream
@@ -16,6 +17,7 @@ REQUEST = b"GET /Admin/login?user=bob HTTP/1.1\r\nHost: shop.example\r\n\r\n"
 BODY = b"." * 150_000 + b"needle" + b"a" * 40
 RESPONSE = b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n" % len(BODY) + BODY
 ANY = "any any -> any any"
+BOTH = "http any any => any any"
 MATCHING = 'http.uri; content:"login";'
 
 
@@ -66,6 +68,10 @@ def why(weir, capture, rules, sid, *flags):
         (f"http {ANY}", f"flowint:n,>,3; {MATCHING}", "", "flowint", "flowint n"),
         (f"http {ANY}", f"xbits:isset,bad,track ip_src; {MATCHING}", "", "xbit", "xbit bad"),
         (f"http {ANY}", MATCHING, f'pass http {ANY} (http.host; content:"shop"; sid:2;)', "pass", "1:2"),
+        (f"http {ANY}", MATCHING, f"alert tcp {ANY} (flags:SA; bypass; sid:2;)", "bypass", "no longer inspected"),
+        (BOTH, f'{MATCHING} http.stat_code; content:"404";', "", "keyword", '"200" (3 bytes)'),
+        (BOTH, 'http.stat_code; content:"200"; http.uri; content:"out";', "", "keyword", '"/Admin/login?user=bob"'),
+        (BOTH, f'{MATCHING} http.stat_code; content:"200";', "", "alert", "fired"),
         (f"http {ANY}", f"{MATCHING} noalert;", "", "noalert", "never alerts"),
         (f"http {ANY}", f"{MATCHING} threshold:type both,track by_src,count 2,seconds 9;", "", "threshold", ""),
         (f"http {ANY}", f"{MATCHING} detection_filter:track by_src,count 2,seconds 9;", "", "detection_filter", "2"),
@@ -95,6 +101,27 @@ def test_a_rule_that_does_not_run_is_an_error(weir, capture, tmp_path, sid, word
     rules.write_text(f"alert tcp {ANY} (lua:a.lua; sid:1;)\nalert tcp {ANY} (sid:2;)\n")
     done = finish([weir, "rules", "why", "--sid", sid, "-r", capture, "-S", rules])
     assert done.returncode != 0 and words in done.stderr, done.stderr
+
+
+def test_it_agrees_with_the_probes_of_every_protocol(weir, shared, tmp_path):
+    """A near miss must be put down to a test of the rule, not to what is left when none is seen to fail."""
+    rules = [
+        (probe, sid)
+        for module in probes.modules()
+        for probe in probes.of(module)
+        for sid in range(1, len(probe.hit) + len(probe.miss) + 1)
+    ]
+
+    def fault(index, probe, sid):
+        folder = tmp_path / str(index)
+        capture, *flags = (flag for flag in probe.lay_out(shared, folder)[1:] if flag not in ("-l", folder))
+        causes = {verdict["cause"] for verdict in why(weir, capture, folder / "input.rules", sid, *flags)}
+        is_silenced = "bypass" in probe.rules()
+        is_right = ("alert" in causes) == (sid <= len(probe.hit)) and (is_silenced or "bypass" not in causes)
+        return None if is_right else f"{folder} {sid}: {causes}"
+
+    chosen = random.Random(1).sample(rules, min(len(rules), int(os.environ.get("RULES", 200))))
+    assert [found for index, rule in enumerate(chosen) if (found := fault(index, *rule))] == []
 
 
 CAUSES = {"setter": {"flowbit", "xbit"}, "repeat": {"threshold", "detection_filter"}, "keyword": {"keyword"}}

@@ -70,7 +70,7 @@ impl Command {
         matches!(
             self,
             Self::Status(_) | Self::Top(_) | Self::Alerts(_) | Self::Config(_) | Self::Doctor(_)
-        )
+        ) || matches!(self, Self::Rules(args) if args.is_listing())
     }
 }
 

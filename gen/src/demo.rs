@@ -8,6 +8,7 @@ use weir_wire::Tcp;
 use weir_wire::build::Datagram;
 
 use crate::flow::{self, Connection, Ends, Script};
+use crate::protocol::dns;
 use crate::protocol::http::{BROWSER, Message};
 use crate::{Random, ordinary, text};
 
@@ -16,6 +17,8 @@ pub const RULES: &str = include_str!("../../deploy/demo/demo.rules");
 /// How many alerts one round of incidents raises under [`RULES`].
 pub const ALERTS_PER_ROUND: u64 = 14;
 
+const HOST: &str = "www.demo.example";
+const RESOLVER: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 53));
 const MONITOR: IpAddr = IpAddr::V4(Ipv4Addr::new(192, 0, 2, 10));
 
 pub(crate) const INCIDENTS: [fn(&mut Scene<'_>) -> Script; 11] = [
@@ -58,13 +61,21 @@ impl<'a> Scene<'a> {
         flow::dialogue(self.inbound(nth, 80), &[request.bytes(), response.bytes()], self.random)
     }
 
+    fn look_up_stranger(&mut self) -> Script {
+        let IpAddr::V4(address) = self.stranger else { return Script::new() };
+        let ends = Ends::new(flow::inside(self.local), RESOLVER, 53, self.random);
+        let query = dns::query(self.random.random(), HOST.as_bytes()).expect("the name fits DNS");
+        let answer = dns::answer(&query, address);
+        vec![ends.udp(ToServer, &query).frame(), ends.udp(ToClient, &answer).frame()]
+    }
+
     fn download(&mut self, target: &str, response: Message) -> Script {
         flow::dialogue(self.outbound(80), &[get(target).bytes(), response.bytes()], self.random)
     }
 }
 
 fn get(target: &str) -> Message {
-    Message::request("GET", target, "www.demo.example").with("User-Agent", BROWSER)
+    Message::request("GET", target, HOST).with("User-Agent", BROWSER)
 }
 
 fn mining_page(scene: &mut Scene<'_>) -> Script {
@@ -107,12 +118,9 @@ fn disguised_executable(scene: &mut Scene<'_>) -> Script {
         b"PE\0\0",
         &text::noise(900, scene.random),
     ];
-    scene.download(
-        "/logo.png",
-        Message::response("200", "OK")
-            .with("Content-Type", "image/png")
-            .with_body(executable.concat()),
-    )
+    let response = Message::response("200", "OK").with("Content-Type", "image/png");
+    [scene.look_up_stranger(), scene.download("/logo.png", response.with_body(executable.concat()))]
+        .concat()
 }
 
 fn probe_then_visit(scene: &mut Scene<'_>) -> Script {
@@ -129,8 +137,7 @@ fn probe_then_visit(scene: &mut Scene<'_>) -> Script {
 
 fn password_guessing(scene: &mut Scene<'_>) -> Script {
     let guess = |nth| {
-        Message::request("POST", "/login", "www.demo.example")
-            .with_body(format!("user=admin&password={nth}"))
+        Message::request("POST", "/login", HOST).with_body(format!("user=admin&password={nth}"))
     };
     (0..8).flat_map(|nth| scene.visit(nth, guess(nth))).collect()
 }

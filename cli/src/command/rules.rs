@@ -16,6 +16,12 @@ pub struct Args {
     command: Command,
 }
 
+impl Args {
+    pub fn is_listing(&self) -> bool {
+        !matches!(self.command, Command::Push(_) | Command::Rollback(_))
+    }
+}
+
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Say which rules load, and why the others do not

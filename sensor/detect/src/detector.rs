@@ -21,7 +21,7 @@ use crate::ladder::{Ladder, Step};
 use crate::lists::Lists;
 use crate::marks::Name;
 use crate::packet_rules::PacketRules;
-use crate::parse::Parser;
+use crate::parse::{Parser, Parts};
 use crate::signature::{Kind, Signature};
 use crate::transaction_rules::TransactionRules;
 use crate::{Cause, Class, Config, Marks, Match, MatchedOn, Scratch, Subject};
@@ -106,7 +106,7 @@ impl Detector {
         rules: &RuleSet,
         shard: Option<&Shard>,
         config: &Config,
-        last: Vec<Signature>,
+        last: Vec<Parts>,
     ) -> Result<Self, CompileError> {
         static SERIAL: AtomicU64 = AtomicU64::new(1);
         let roles = (0..).map(|index| shard.map_or(Role::Alert, |shard| shard.role(index)));
@@ -117,15 +117,18 @@ impl Detector {
         let mut parser = Parser::new(config);
         let (mut signatures, mut skipped) = (Vec::with_capacity(present.len()), Vec::new());
         let (mut written, mut loaded, mut companion_of) = (HashSet::new(), 0, HashMap::new());
+        let mut add = |(signature, companion): Parts, written: &mut HashSet<Name>| {
+            if let Some(companion) = companion {
+                companion_of.insert(signature.id, signatures.len() as u32);
+                written.insert(request_matched(signature.id));
+                signatures.push(companion);
+            }
+            signatures.push(signature);
+        };
         for (rule, role) in present {
             match parser.parse(rule, role == Role::Silent) {
-                Ok((signature, companion)) => {
-                    if let Some(companion) = companion {
-                        companion_of.insert(rule.id, signatures.len() as u32);
-                        written.insert(request_matched(rule.id));
-                        signatures.push(companion);
-                    }
-                    signatures.push(signature);
+                Ok(parts) => {
+                    add(parts, &mut written);
                     written.extend(written_by(rule));
                     loaded += usize::from(role == Role::Alert);
                 }
@@ -133,7 +136,7 @@ impl Detector {
                 Err(_) => {}
             }
         }
-        signatures.extend(last);
+        last.into_iter().for_each(|parts| add(parts, &mut written));
         skipped.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
 
         let builder = Builder::new(config.matcher).cache(config.cache_dir.as_deref());

@@ -4,11 +4,12 @@
 use std::sync::Arc;
 
 use weir_app::FieldId;
-use weir_rules::{Dialect, Keyword, Rule, RuleId, RuleSet, State};
+use weir_rules::{Action, Dialect, Keyword, Rule, RuleId, RuleSet, State};
+use weir_wire::Direction::ToServer;
 
 use crate::cause::Result;
 use crate::check::{Check, Source, View};
-use crate::parse::Parser;
+use crate::parse::{Parser, Parts};
 use crate::program::Op;
 use crate::program::content::Content;
 use crate::scope::Scope;
@@ -16,6 +17,9 @@ use crate::signature::{Kind, Signature};
 
 /// The generator of the rungs' ids.
 const GID: u32 = u32::MAX;
+/// These test nothing, and a rung must have no effect.
+const EFFECTS: [&str; 5] =
+    ["filestore", "bypass", "config", Keyword::PASS_SCOPE, Keyword::TRANSACTIONAL];
 const PLACING: [&str; 6] = ["offset", "depth", "distance", "within", "startswith", "endswith"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,16 +74,16 @@ pub(crate) struct Ladder<'a, 'b> {
     parser: &'a mut Parser<'b>,
     /// The rule, with no effect and no state.
     plain: Rule,
-    whole: Signature,
+    whole: Parts,
     pub steps: Vec<Step>,
-    pub rungs: Vec<Signature>,
+    pub rungs: Vec<Parts>,
 }
 
 impl<'a, 'b> Ladder<'a, 'b> {
     pub fn of(rule: &Rule, parser: &'a mut Parser<'b>) -> Result<Self> {
         let whole = parser.parse(rule, false)?;
         let mut plain = rule.clone();
-        plain.state = Arc::default();
+        (plain.state, plain.action, plain.noalert) = (Arc::default(), Action::Alert, false);
         let mut ladder = Self { parser, plain, whole, steps: Vec::new(), rungs: Vec::new() };
         ladder.add_header()?;
         ladder.add_keywords()?;
@@ -87,23 +91,15 @@ impl<'a, 'b> Ladder<'a, 'b> {
         Ok(ladder)
     }
 
-    fn add(&mut self, sign: Sign, mut rung: Signature) {
-        let sid = (self.steps.len() * SIGNS.len() + sign as usize) as u32;
-        if let Some(extras) = &mut rung.extras {
-            extras.filestore = None;
-        }
-        self.rungs.push(Signature {
-            id: RuleId { gid: GID, sid },
-            pass: false,
-            reports: true,
-            ..rung
-        });
+    fn id(&self, sign: Sign) -> RuleId {
+        RuleId { gid: GID, sid: (self.steps.len() * SIGNS.len() + sign as usize) as u32 }
     }
 
     fn add_header(&mut self) -> Result<()> {
-        let any = RuleSet::parse("alert ip any any -> any any (sid:1;)").rules()[0].clone();
+        let mut any = RuleSet::parse("alert ip any any -> any any (sid:1;)").rules()[0].clone();
         let everywhere = any.source.clone();
-        let direction = Scope::clone(&self.whole.scope);
+        let first = self.whole.1.as_ref().filter(|_| self.is_transactional());
+        let direction = Scope::clone(&first.unwrap_or(&self.whole.0).scope);
         let protocol = direction.either_way();
         let ports = protocol.of_any_application();
         let mut addresses = ports.clone();
@@ -123,19 +119,39 @@ impl<'a, 'b> Ladder<'a, 'b> {
             // A flow's protocol may show only at its end, when there is no packet.
             for (sign, kind) in [(Sign::Passed, Kind::Packet), (Sign::PassedInStream, Kind::Stream)]
             {
-                let rung = self.parser.parse(&any, false)?;
-                self.add(sign, Signature { scope: scope.clone(), kind, ..rung });
+                any.id = self.id(sign);
+                let (rung, _) = self.parser.parse(&any, false)?;
+                self.rungs.push((Signature { scope: scope.clone(), kind, ..rung }, None));
             }
             self.steps.push(step);
         }
         Ok(())
     }
 
+    fn is_transactional(&self) -> bool {
+        self.plain.keywords().any(|keyword| keyword.name == Keyword::TRANSACTIONAL)
+    }
+
     /// These keywords, tested where and when the whole rule is.
-    fn rung(&mut self, keywords: &[Keyword]) -> Result<Signature> {
-        let part = self.parser.parse(&self.plain.with_keywords(keywords.iter().copied()), false)?;
-        let kind = if self.whole.kind == Kind::Transaction { part.kind } else { self.whole.kind };
-        Ok(Signature { scope: self.whole.scope.clone(), kind, ..part })
+    fn rung(&mut self, sign: Sign, keywords: &[Keyword]) -> Result<Parts> {
+        let tests = keywords.iter().copied().filter(|keyword| !EFFECTS.contains(&keyword.name));
+        let rule = Rule { id: self.id(sign), ..self.plain.with_keywords(tests.clone()) };
+        let (whole, request) = (&self.whole.0, &self.whole.1);
+        if let (true, Some(request)) = (self.is_transactional(), request) {
+            let arrow = Keyword { name: Keyword::TRANSACTIONAL, argument: "" };
+            if let Ok(both) = self.parser.parse(&rule.with_keywords(tests.chain([arrow])), false) {
+                return Ok(both);
+            }
+            let (half, _) = self.parser.parse(&rule, false)?;
+            let asks = half.checks.iter().all(|check| check.has_direction(ToServer));
+            let scope = if asks { request } else { whole }.scope.clone();
+            return Ok((Signature { scope, ..half }, None));
+        }
+        let (part, companion) = self.parser.parse(&rule, false)?;
+        let kind = if whole.kind == Kind::Transaction { part.kind } else { whole.kind };
+        let companion = companion.zip(request.as_ref());
+        let companion = companion.map(|(own, its)| Signature { scope: its.scope.clone(), ..own });
+        Ok((Signature { scope: whole.scope.clone(), kind, ..part }, companion))
     }
 
     fn add_keywords(&mut self) -> Result<()> {
@@ -147,8 +163,8 @@ impl<'a, 'b> Ladder<'a, 'b> {
                 continue;
             }
             // A sticky buffer does not compile without the test behind it.
-            let Ok(rung) = self.rung(&keywords[..end]) else { continue };
-            self.add(Sign::Passed, rung);
+            let Ok(rung) = self.rung(Sign::Passed, &keywords[..end]) else { continue };
+            self.rungs.push(rung);
             self.add_hints(&keywords[..start], &keywords[start..end]);
             let (buffer, is_relative) = self.add_witness(&keywords[..end], start)?.unzip();
             let is_relative = is_relative.unwrap_or(false);
@@ -169,8 +185,8 @@ impl<'a, 'b> Ladder<'a, 'b> {
         let variants: [(_, Vec<_>); 2] =
             [(Sign::Elsewhere, unplaced.collect()), (Sign::InOtherCase, caseless.collect())];
         for (sign, variant) in variants {
-            if let Ok(rung) = self.rung(&[before, &variant].concat()) {
-                self.add(sign, rung);
+            if let Ok(rung) = self.rung(sign, &[before, &variant].concat()) {
+                self.rungs.push(rung);
             }
         }
     }
@@ -182,7 +198,11 @@ impl<'a, 'b> Ladder<'a, 'b> {
         keywords: &[Keyword],
         start: usize,
     ) -> Result<Option<(String, bool)>> {
-        let (before, after) = (self.rung(&keywords[..start])?, self.rung(keywords)?);
+        let (mut before, earlier_part) = self.rung(Sign::Saw, &keywords[..start])?;
+        let (mut after, later_part) = self.rung(Sign::Saw, keywords)?;
+        if self.is_transactional() {
+            (before, after) = changed_half((before, earlier_part), (after, later_part));
+        }
         let is_old = |check: &&Check| before.checks.iter().any(|old| shape(old) == shape(check));
         let (view, is_relative) = match after.checks.iter().find(|check| !is_old(check)) {
             Some(Check::Buffer { view, ops }) => {
@@ -211,7 +231,8 @@ impl<'a, 'b> Ladder<'a, 'b> {
         let mut extras = before.extras.unwrap_or_default();
         extras.is_witness = true;
         let (checks, extras) = (checks.into(), Some(extras));
-        self.add(Sign::Saw, Signature { checks, extras, established: before.established, ..after });
+        let established = before.established;
+        self.rungs.push((Signature { checks, extras, established, reports: true, ..after }, None));
         Ok(Some((name.to_owned(), is_relative)))
     }
 
@@ -220,20 +241,41 @@ impl<'a, 'b> Ladder<'a, 'b> {
         let numbers = state.flowints.iter().enumerate().filter(|(_, number)| number.op.is_test());
         let steps =
             bits.map(|(at, _)| Step::Flowbit(at)).chain(numbers.map(|(at, _)| Step::Flowint(at)));
-        let mut rule = self.plain.clone();
+        let rule = self.plain.clone();
+        let keywords: Vec<_> = rule.keywords().collect();
         for step in steps {
-            let tests = Arc::make_mut(&mut rule.state);
+            let tests = Arc::make_mut(&mut self.plain.state);
             match step {
                 Step::Flowbit(at) => tests.flowbits.push(state.flowbits[at].clone()),
                 Step::Flowint(at) => tests.flowints.push(state.flowints[at].clone()),
                 _ => {}
             }
-            let rung = self.parser.parse(&rule, false)?;
-            self.add(Sign::Passed, rung);
+            let rung = self.rung(Sign::Passed, &keywords)?;
+            self.rungs.push(rung);
             self.steps.push(step);
         }
         Ok(())
     }
+}
+
+/// Of two rungs of a `=>` rule, the request or the response, whichever the later one adds to.
+fn changed_half(before: Parts, after: Parts) -> (Signature, Signature) {
+    let halves = |(one, other): Parts| [Some(one), other].into_iter().flatten();
+    let size = |half: &Signature| -> usize {
+        half.checks.iter().filter_map(shape).map(|(_, size)| size).sum()
+    };
+    let mut earlier: Vec<_> = halves(before).collect();
+    let mut later: Vec<_> = halves(after).collect();
+    let is_old = |half: &Signature| {
+        earlier.iter().any(|old| old.scope == half.scope && size(old) == size(half))
+    };
+    let after = later.swap_remove(later.iter().position(|half| !is_old(half)).unwrap_or(0));
+    let same = earlier.iter().position(|old| old.scope == after.scope);
+    let mut before = earlier.swap_remove(same.unwrap_or(0));
+    let is_kept = |check: &Check| same.is_some() && shape(check).is_some();
+    before.checks = before.checks.into_iter().filter(is_kept).collect();
+    before.extras = None;
+    (before, after)
 }
 
 fn modifies(name: &str, dialect: Dialect) -> bool {

@@ -40,14 +40,16 @@ pub struct Parser<'a> {
     scopes: HashSet<Arc<Scope>>,
 }
 
+/// Some rules need a second signature: see [`Part`].
+pub type Parts = (Signature, Option<Signature>);
+
 impl<'a> Parser<'a> {
     pub fn new(config: &'a Config) -> Self {
         Self { config, scopes: HashSet::new() }
     }
 
-    /// A `silent` rule is evaluated only for what it does to flows. Some rules need a second
-    /// signature: see [`Part`].
-    pub fn parse(&mut self, rule: &Rule, silent: bool) -> Result<(Signature, Option<Signature>)> {
+    /// A `silent` rule is evaluated only for what it does to flows.
+    pub fn parse(&mut self, rule: &Rule, silent: bool) -> Result<Parts> {
         let (signature, companion) = self.parse_part(rule, silent, Part::Main)?;
         let companion = companion.map(|part| self.parse_part(rule, silent, part)).transpose()?;
         Ok((signature, companion.map(|(signature, _)| signature)))

@@ -146,7 +146,9 @@ fn add_fields(text: &mut String, name: &str, value: &Value) {
         Value::Null => {}
         Value::Array(items) => items.iter().for_each(|item| add_fields(text, name, item)),
         Value::Object(fields) => {
-            fields.iter().for_each(|(own, field)| add_fields(text, own, field))
+            for (own, field) in fields {
+                add_fields(text, format!("{name}.{own}").trim_start_matches('.'), field);
+            }
         }
         Value::String(word) if !word.is_empty() && !word.contains([' ', '"']) => {
             *text += &format!(" {name}={word}");

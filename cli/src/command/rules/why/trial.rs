@@ -159,9 +159,12 @@ pub fn run(
     rule: &Rule,
 ) -> Result<Vec<Verdict>> {
     let config = &settings.config;
-    // The ladder must see what a `pass` rule would hide, and which rule that is.
+    // The ladder must see what a `pass` or `bypass` would hide, and which rule that is.
     let mut harmless = set.clone();
-    harmless.edit(|rule| (rule.action, rule.noalert) = (Action::Alert, false));
+    harmless.edit(|rule| {
+        *rule = rule.with_keywords(rule.keywords().filter(|keyword| keyword.name != "bypass"));
+        (rule.action, rule.noalert) = (Action::Alert, false);
+    });
     let (detector, steps) = Detector::with_ladder(&harmless, rule, &detection(config))?;
     let compile = |config: &Config| Detector::compile(set, None, &detection(config)).map(Arc::new);
     let real = compile(config)?;
