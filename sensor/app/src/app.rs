@@ -1,6 +1,7 @@
 //! The application state of one flow.
 
 mod opening;
+mod proxy;
 mod state;
 
 use serde::{Deserialize, Serialize};
@@ -139,7 +140,7 @@ impl App {
     pub fn protocol_of(&self, direction: Direction) -> Option<Protocol> {
         match self.sides[direction.index()].recognition {
             Recognition::Known(protocol) => Some(protocol),
-            Recognition::Undecided | Recognition::Failed => None,
+            Recognition::Undecided | Recognition::Failed | Recognition::InProxyHeader => None,
         }
     }
 
@@ -272,7 +273,11 @@ impl App {
         context: &mut Context,
         outcome: &mut Outcome,
     ) {
-        if bytes.is_empty() || !self.wants(direction) {
+        if !self.wants(direction) {
+            return;
+        }
+        let bytes = &*self.without_proxy_header(direction, bytes);
+        if bytes.is_empty() {
             return;
         }
         if self.parser.is_none() {

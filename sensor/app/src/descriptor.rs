@@ -30,6 +30,8 @@ pub(crate) struct Descriptor {
     pub states: [&'static [(&'static str, Stage)]; 2],
     /// Its transactions carry files, so the file keywords apply.
     pub has_files: bool,
+    /// Likewise for mail and the `email` keywords.
+    pub has_mail: bool,
     pub events: &'static [Event],
     /// It is an anomaly if the server does.
     pub client_speaks_first: bool,
@@ -57,6 +59,7 @@ impl Descriptor {
         shorthands: &[],
         states: [&[], &[]],
         has_files: false,
+        has_mail: false,
         events: &[],
         client_speaks_first: false,
         if_missing: None,

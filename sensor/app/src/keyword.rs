@@ -11,7 +11,7 @@ use crate::argument::{Comparison, Result};
 use crate::field::{AnyField, FieldTable, Predicate};
 use crate::protocols::LIST;
 use crate::transaction::Content;
-use crate::{Protocol, Spec, Transaction, file};
+use crate::{Protocol, Spec, Transaction, file, mime};
 
 /// A field, in all the protocols that have one of its name.
 #[derive(Clone, Copy)]
@@ -28,7 +28,8 @@ static FIELDS: LazyLock<Vec<Shared>> = LazyLock::new(|| {
     for &protocol in Protocol::ALL {
         let descriptor = protocol.descriptor();
         let of_files = if descriptor.has_files { file::FIELDS.all() } else { Vec::new() };
-        for field in descriptor.fields.all().into_iter().chain(of_files) {
+        let of_mail = if descriptor.has_mail { mime::FIELDS.all() } else { Vec::new() };
+        for field in descriptor.fields.all().into_iter().chain(of_mail).chain(of_files) {
             let spec = *field.spec();
             let same = |other: &Spec| (other.name, other.is_frame) == (spec.name, spec.is_frame);
             let index = all.iter().position(|shared| same(&shared.spec)).unwrap_or_else(|| {

@@ -14,6 +14,8 @@ mod ber;
 mod config;
 mod context;
 mod cut;
+mod datagram;
+mod delimit;
 mod descriptor;
 mod event;
 mod expectation;
@@ -35,6 +37,7 @@ mod section;
 pub mod snort3;
 mod text;
 mod transaction;
+mod unanswered;
 mod window;
 
 pub use app::{App, Outcome, Transport};

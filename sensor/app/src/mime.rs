@@ -2,12 +2,16 @@
 
 mod email;
 mod faults;
+mod stuffing;
 mod transfer;
+mod view;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::email::Email;
+pub(crate) use self::stuffing::Unstuffer;
 use self::transfer::Decoder;
+pub(crate) use self::view::FIELDS;
 use crate::cut::{chomp, contains_nocase, non_empty, split_once, starts_nocase, take_line};
 use crate::file::Files;
 use crate::{BodyConfig, Config, Counters, Event, Limit};

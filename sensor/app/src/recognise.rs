@@ -12,7 +12,7 @@ use crate::{Config, Protocol};
 /// No probe needs more of a stream.
 pub(crate) const ENOUGH: usize = 64;
 /// With fewer bytes than these from a client and a server, a stream is not given up.
-const LEAST: [usize; 2] = [17, 8];
+pub(crate) const LEAST: [usize; 2] = [17, 8];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) enum Recognition {
@@ -20,6 +20,8 @@ pub(crate) enum Recognition {
     Undecided,
     Known(Protocol),
     Failed,
+    /// Undecided, and the bytes that are held back may be a PROXY header.
+    InProxyHeader,
 }
 
 /// The start of a stream, or a datagram.
@@ -44,6 +46,8 @@ pub(crate) enum Fit {
     TooShort,
     /// Other protocols begin like this too, so it counts only once the other direction has spoken.
     Consistent,
+    /// It names nothing, but will do in a flow whose other direction has named the protocol.
+    IfKnown,
     /// Plausible, given that it is on the protocol's port.
     ByPort,
     /// Distinctive on any port.
@@ -55,6 +59,14 @@ pub(crate) enum Fit {
 impl Fit {
     pub fn by_content(fits: bool) -> Self {
         if fits { Self::ByContent } else { Self::No }
+    }
+
+    pub fn if_known(fits: bool) -> Self {
+        Self::No.or_if_known(fits)
+    }
+
+    pub fn or_if_known(self, fits: bool) -> Self {
+        if self == Self::No && fits { Self::IfKnown } else { self }
     }
 }
 
@@ -72,9 +84,17 @@ impl Sample<'_> {
         if self.on_port && is_plausible { Fit::ByPort } else { Fit::No }
     }
 
+    /// Whether a flow that speaks `known` takes these bytes, whatever else they look like.
+    pub fn continues(&self, known: Protocol) -> bool {
+        !self.bytes.is_empty() && (known.descriptor().probe)(self) == Fit::IfKnown
+    }
+
     /// For bytes that name no protocol by themselves, in a flow that speaks `known`: the protocol
     /// that they are consistent with, `known` if possible.
     pub fn resemblance(&self, known: Protocol) -> Option<Protocol> {
+        if self.continues(known) {
+            return Some(known);
+        }
         let all = LIST.iter().map(|descriptor| Protocol::with_id(descriptor.id));
         let mut candidates = [known].into_iter().chain(all);
         candidates.find(|protocol| (protocol.descriptor().probe)(self) == Fit::Consistent)
@@ -91,7 +111,7 @@ impl Sample<'_> {
             self.on_port = ports.contains(&self.port);
             let known = Recognition::Known(Protocol::with_id(descriptor.id));
             match (descriptor.probe)(&self) {
-                Fit::No | Fit::Consistent => {}
+                Fit::No | Fit::Consistent | Fit::IfKnown => {}
                 Fit::TooShort => is_short = self.bytes.len() < ENOUGH,
                 Fit::Backwards => return (known, true),
                 fit if fit == best => return (known, false),

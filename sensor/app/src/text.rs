@@ -21,3 +21,10 @@ pub(crate) fn push_md5(out: &mut Vec<u8>, bytes: &[u8]) {
     use md5::Digest;
     push_hex(out, &md5::Md5::digest(bytes), LOWER_HEX, None);
 }
+
+/// As MAC addresses are written.
+pub(crate) fn hex_with_colons(bytes: &[u8]) -> Vec<u8> {
+    let mut text = Vec::with_capacity(3 * bytes.len());
+    push_hex(&mut text, bytes, LOWER_HEX, Some(b':'));
+    text
+}

@@ -6,6 +6,7 @@ use weir_eve::Json;
 use weir_wire::Direction;
 
 use crate::file::{Body, File, Files};
+use crate::mime::Email;
 use crate::{Event, FieldId, Protocol, Scratch, Shape, Stage};
 
 /// One direction of a transaction that has changed since its last visit, or all of a finished one.
@@ -174,6 +175,11 @@ pub(crate) trait Content: Any {
         None
     }
 
+    /// The mail that is sent in a direction.
+    fn email(&self, _: Direction) -> Option<&Email> {
+        None
+    }
+
     /// Of a file that the rules see. The indices count from 0, without holes.
     fn body(&self, index: usize, direction: Direction) -> Option<&Body> {
         Some(&self.files(direction)?.get(index)?.body)
@@ -205,5 +211,15 @@ pub(crate) trait Content: Any {
         if let Some(files) = self.files_mut(direction) {
             files.finish(false);
         }
+    }
+}
+
+/// For a parser that has no transactions.
+#[derive(Debug, serde::Deserialize, serde::Serialize)]
+pub(crate) struct Nothing;
+
+impl Content for Nothing {
+    fn heap_size(&self) -> usize {
+        0
     }
 }

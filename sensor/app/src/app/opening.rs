@@ -73,7 +73,9 @@ impl App {
         }
         let sample = if held.is_empty() { bytes } else { &held };
         let probed = self.sample(direction, sample, context);
-        let recognition = match probed.recognise(context.config).0 {
+        let continued = self.protocol.filter(|&protocol| probed.continues(protocol));
+        let recognise = || probed.recognise(context.config).0;
+        let recognition = match continued.map_or_else(recognise, Recognition::Known) {
             known @ Recognition::Known(_) => known,
             otherwise => {
                 let resembled = self.protocol.and_then(|protocol| probed.resemblance(protocol));
@@ -96,7 +98,10 @@ impl App {
         }
     }
 
-    fn take_unrecognised(&mut self, direction: Direction) -> Vec<u8> {
+    pub(super) fn take_unrecognised(&mut self, direction: Direction) -> Vec<u8> {
+        if self.sides[direction.index()].recognition == Recognition::InProxyHeader {
+            return Vec::new();
+        }
         let held = self.transient.as_mut().map(|t| &mut t.unrecognised[direction.index()]);
         held.map(std::mem::take).unwrap_or_default()
     }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::ledger::Ledger;
 use crate::parser::{Call, Parser, Running, Verdict, ledger_accessors};
-use crate::transaction::Content;
+use crate::transaction::Nothing;
 use crate::{Protocol, Section};
 
 /// Stands for a parser whose state this version cannot read.
@@ -12,15 +12,6 @@ use crate::{Protocol, Section};
 struct Unreadable {
     #[serde(skip)]
     ledger: Ledger<Nothing>,
-}
-
-#[derive(Debug)]
-struct Nothing;
-
-impl Content for Nothing {
-    fn heap_size(&self) -> usize {
-        0
-    }
 }
 
 impl Parser for Unreadable {

@@ -29,6 +29,7 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     parser: ParserType::of::<Smtp>(2),
     fields: &(mail::FIELDS, FRAMES),
     has_files: true,
+    has_mail: true,
     events: EVENTS,
     logger: Some(&Logger::new("smtp", mail::log).events_in_capitals()),
     ..Descriptor::DEFAULT
