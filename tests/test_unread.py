@@ -41,8 +41,6 @@ KINDS = {
     ("unopened", "ip_protocol_97"): [carried(97, bytes(200))],
     ("unopened", "esp"): [carried(50, bytes(200))],
     ("unopened", "wireguard"): [udp(CLIENT, SERVER, b"\4" + bytes(200), (40000, 51820))],
-    ("unopened", "quic"): [udp(CLIENT, SERVER, first + bytes(1200), (40000, 443)) for first in (b"\xc0", b"\x40")],
-    ("unopened", "http2"): exchange(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(200), bytes(900)),
 }
 
 
@@ -105,7 +103,7 @@ def test_a_live_scan_warns(weir, network, tmp_path):  # noqa: F811
 
 def test_a_cluster_tells_in_its_status_and_metrics(weir, tmp_path):
     need("etcd")
-    frames = [*KINDS["unopened", "quic"], *[ethernet("88b5")] * 5]
+    frames = [*[carried(50, bytes(1207))] * 2, *[ethernet("88b5")] * 5]
     with tempfile.TemporaryDirectory() as sockets:
         cluster = Cluster(weir, tmp_path, sockets)
         try:
@@ -114,9 +112,9 @@ def test_a_cluster_tells_in_its_status_and_metrics(weir, tmp_path):
             assert len(cluster.finished()["warnings"]) == 2
             page = cluster.ask("status").stdout
             assert "\nundecoded   30.1% of the bytes and 71.4% of the packets: ether_type_0x88b5 30.1%\n" in page
-            assert "\nunopened    69.9% of the bytes and 28.6% of the packets: quic 69.9%\n" in page
+            assert "\nunopened    69.9% of the bytes and 28.6% of the packets: esp 69.9%\n" in page
             url = cluster.log("sensor-1").partition("metrics at ")[2].split()[0]
-            line = b'weir_sensor_engine_events_total{event="unopened_packets.quic"} 2'
+            line = b'weir_sensor_engine_events_total{event="unopened_packets.esp"} 2'
             wait_for(lambda: line in urllib.request.urlopen(url).read(), "the metric")
         finally:
             cluster.close()

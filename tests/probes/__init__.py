@@ -73,6 +73,14 @@ def pairs(*rows):
     }
 
 
+def faults(protocol, port, talks, differs=""):
+    """A probe for each of a protocol's events, from the messages of a connection that raises it."""
+    return [
+        Probe(stream(port, *messages), protocol, events(f"{protocol}.{name}"), differs=differs)
+        for name, messages in talks.items()
+    ]
+
+
 def stream(port, *messages, client=CLIENT):
     """A whole TCP connection. The messages alternate, the client's first; an empty one passes the turn."""
     frames, next_byte = [], [1000, 5000]

@@ -3,6 +3,7 @@
 mod opening;
 mod proxy;
 mod state;
+mod upgrade;
 
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction;
@@ -104,6 +105,7 @@ impl App {
             let call = &mut Call { context, direction, outcome: &mut outcome, verdict: None };
             retired.parser.overhear(bytes, call);
         }
+        self.complete_upgrade();
         self.accept(direction, bytes, context, &mut outcome);
         self.take_stock();
         outcome
@@ -126,6 +128,7 @@ impl App {
     /// No more will come in `direction`: its open transactions become due for their last visit.
     pub fn close(&mut self, direction: Direction, context: &mut Context) {
         if !std::mem::replace(&mut self.sides[direction.index()].closed, true) {
+            self.complete_upgrade();
             self.end(direction, context);
             self.take_stock();
         }
@@ -301,10 +304,14 @@ impl App {
         let mut call = Call { context, direction, outcome, verdict: None };
         action(&mut running.parser, &mut call);
         let Some(verdict) = call.verdict else { return };
-        for direction in Direction::BOTH {
-            self.end(direction, context);
+        if !matches!(verdict, Verdict::Rename(_)) {
+            Direction::BOTH.into_iter().for_each(|direction| self.end(direction, context));
         }
         match verdict {
+            Verdict::Rename(protocol) => self.rename(protocol),
+            Verdict::Upgrade { successor, note, rest } => {
+                self.upgrade(successor, (direction, &note), &rest, context, outcome)
+            }
             Verdict::Stop => self.stopped = true,
             Verdict::Encrypted => (self.stopped, self.encrypted) = (true, true),
             Verdict::EncryptedRecords => self.encrypted = true,

@@ -13,6 +13,8 @@ pub(crate) struct Descriptor {
     pub name: &'static str,
     /// Other names that rules use.
     pub aliases: &'static [&'static str],
+    /// Rules under this alias do not apply to the protocols that answer to it.
+    pub exclusive_name: Option<&'static str>,
     /// Rules that are written for these apply to it too.
     pub answers_to: &'static [Protocol],
     /// Its usual server ports, or `None` if it does not run over TCP.
@@ -50,6 +52,7 @@ impl Descriptor {
         id: 0,
         name: "unknown",
         aliases: &[],
+        exclusive_name: None,
         answers_to: &[],
         tcp_ports: None,
         udp_ports: None,

@@ -68,7 +68,12 @@ impl Event {
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|event| event.name().eq_ignore_ascii_case(name))
+        let mut all = Self::ALL.iter().copied();
+        all.clone().find(|event| event.name().eq_ignore_ascii_case(name)).or_else(|| {
+            let (protocol, name) = name.split_once('.')?;
+            let logger = Protocol::from_name(protocol)?.descriptor().logger?;
+            all.find(|&event| logger.event_name(event) == Some(name))
+        })
     }
 
     /// The protocol whose transactions carry the event. Without one, the event belongs to a packet
@@ -87,6 +92,7 @@ impl Event {
     pub fn log_name(self) -> String {
         let name = self.name().split_once('.').map_or(self.name(), |(_, name)| name);
         let logger = self.protocol().map(|protocol| protocol.descriptor().logger);
+        let name = logger.flatten().and_then(|logger| logger.event_name(self)).unwrap_or(name);
         if logger.is_none_or(|logger| logger.is_some_and(|logger| logger.capitalises_events())) {
             name.to_ascii_uppercase()
         } else {

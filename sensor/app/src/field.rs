@@ -200,6 +200,18 @@ impl<T: ?Sized> Field<T> {
         self
     }
 
+    /// Takes its description from the field of the same name among another protocol's.
+    pub const fn described_in<U>(mut self, mut fields: &[Field<U>]) -> Self {
+        while let [field, rest @ ..] = fields {
+            if field.spec.name.eq_ignore_ascii_case(self.spec.name) {
+                self.spec = field.spec;
+                return self;
+            }
+            fields = rest;
+        }
+        panic!("the other protocol has no such field")
+    }
+
     /// Lets an option choose a part of the buffer, as in Snort 3's `http_uri:path`.
     pub const fn parts(mut self, name: NamePart, read: ReadPart<T>) -> Self {
         self.parts = Some((name, read));

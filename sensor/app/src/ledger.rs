@@ -19,6 +19,9 @@ use crate::{Context, Limit, Protocol, Scratch, Transaction};
 /// of pipelined requests cannot push one out uninspected.
 const BURST: usize = 16;
 
+/// So many entries are measured afresh whenever their memory is asked for.
+const FEW: usize = 8;
+
 /// The visits that transactions wait for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
 pub(crate) struct Due(u8);
@@ -54,18 +57,24 @@ pub(crate) struct Ledger<T> {
     queue: SmallVec<[u64; 2]>,
     /// Of the whole queue.
     due: Due,
+    /// The heap of all `entries` while they are more than [`FEW`], so that a packet pays only for
+    /// those that it changes.
+    #[serde(skip)]
+    tally: Option<usize>,
 }
 
 impl<T> Default for Ledger<T> {
     fn default() -> Self {
         let (entries, evicted, touched, queue) = Default::default();
-        Self { entries, evicted, next_id: 0, touched, queue, due: Due::NOTHING }
+        Self { entries, evicted, next_id: 0, touched, queue, due: Due::NOTHING, tally: None }
     }
 }
 
 impl<T: Content> Ledger<T> {
     pub fn open(&mut self, content: T, context: &mut Context) -> &mut Entry<T> {
-        self.entries.pop_back_if(|entry| entry.is_logged);
+        if self.entries.back().is_some_and(|entry| entry.is_logged) {
+            self.remove(self.entries.len() - 1);
+        }
         self.make_room(context);
         if self.entries.capacity() == 0 {
             // Most flows never have two open.
@@ -95,10 +104,16 @@ impl<T: Content> Ledger<T> {
             if oldest.due() != Due::NOTHING && self.entries.len() < max.saturating_mul(BURST) {
                 break;
             }
-            let oldest = self.entries.pop_front().filter(|entry| !entry.is_logged);
+            let oldest = self.remove(0).filter(|entry| !entry.is_logged);
             self.evicted.extend(oldest.filter(|_| self.evicted.len() < max.saturating_mul(BURST)));
             context.counters.count(Limit::Transactions);
         }
+    }
+
+    fn remove(&mut self, index: usize) -> Option<Entry<T>> {
+        let entry = self.entries.remove(index)?;
+        self.tally.iter_mut().for_each(|tally| *tally -= entry.tallied);
+        Some(entry)
     }
 
     /// The oldest transaction with at least this id.
@@ -155,19 +170,22 @@ impl<T: Content> Ledger<T> {
         let newest = self.next_id.wrapping_sub(1);
         self.due = Due::NOTHING;
         self.queue.sort_unstable();
-        self.queue.retain(|&mut id| {
+        let mut queue = std::mem::take(&mut self.queue);
+        queue.retain(|&mut id| {
             let Some(index) = position(&self.entries, id) else { return false };
             let entry = &mut self.entries[index];
             if entry.due().has(wanted) {
                 visit(entry);
+                entry.update(&mut self.tally);
             }
             let due = entry.due();
             (entry.is_queued, self.due) = (due != Due::NOTHING, self.due.with(due));
             if entry.is_logged && id != newest {
-                self.entries.remove(index);
+                self.remove(index);
             }
             due != Due::NOTHING
         });
+        self.queue = queue;
     }
 }
 
@@ -197,9 +215,15 @@ pub(crate) trait AnyLedger {
 
 impl<T: Content> AnyLedger for Ledger<T> {
     fn due(&mut self) -> Due {
+        if self.entries.len() <= FEW {
+            self.tally = None;
+        } else if self.tally.is_none() {
+            self.tally = Some(self.entries.iter_mut().map(Entry::measure).sum());
+        }
         for id in self.touched.drain(..) {
             let Some(index) = position(&self.entries, id) else { continue };
             let entry = &mut self.entries[index];
+            entry.update(&mut self.tally);
             let due = entry.due();
             (entry.is_touched, self.due) = (false, self.due.with(due));
             if due != Due::NOTHING && !std::mem::replace(&mut entry.is_queued, true) {
@@ -262,7 +286,8 @@ impl<T: Content> AnyLedger for Ledger<T> {
     fn heap_size(&self) -> usize {
         let spilled = [&self.touched, &self.queue].into_iter().filter(|ids| ids.spilled());
         (self.entries.capacity() + self.evicted.capacity()) * size_of::<Entry<T>>()
-            + self.entries.iter().chain(&self.evicted).map(Entry::heap_size).sum::<usize>()
+            + self.tally.unwrap_or_else(|| self.entries.iter().map(Entry::heap_size).sum())
+            + self.evicted.iter().map(Entry::heap_size).sum::<usize>()
             + spilled.map(|ids| ids.capacity() * size_of::<u64>()).sum::<usize>()
     }
 }

@@ -4,6 +4,7 @@ use std::net::IpAddr;
 
 use weir_eve::Json;
 
+use crate::Event;
 use crate::field::Downcast;
 use crate::transaction::{At, Content, Transaction};
 
@@ -18,6 +19,7 @@ pub(crate) struct Logger<T> {
     is_from_sender: bool,
     capitalises_events: bool,
     is_from_receiver: fn(&T) -> bool,
+    event_names: &'static [(Event, &'static str)],
 }
 
 impl<T> Logger<T> {
@@ -32,6 +34,7 @@ impl<T> Logger<T> {
             is_from_sender: false,
             capitalises_events: false,
             is_from_receiver: |_| false,
+            event_names: &[],
         }
     }
 
@@ -65,6 +68,12 @@ impl<T> Logger<T> {
         self.capitalises_events = true;
         self
     }
+
+    /// `anomaly` records have other names for these events. Rules may use either.
+    pub const fn event_names(mut self, names: &'static [(Event, &'static str)]) -> Self {
+        self.event_names = names;
+        self
+    }
 }
 
 impl Transaction<'_> {
@@ -80,6 +89,7 @@ pub(crate) trait AnyLogger: Sync {
     fn is_from_sender(&self) -> bool;
     fn capitalises_events(&self) -> bool;
     fn is_from_receiver(&self, content: &dyn Content) -> bool;
+    fn event_name(&self, event: Event) -> Option<&'static str>;
     fn proxied_client(&self, content: &dyn Content) -> Option<IpAddr>;
     fn record(&self, content: &dyn Content, at: At, json: &mut Json);
     fn alert(&self, content: &dyn Content, at: At, json: &mut Json);
@@ -100,6 +110,10 @@ impl<T: Content> AnyLogger for Logger<T> {
 
     fn is_from_receiver(&self, content: &dyn Content) -> bool {
         T::of(content).is_some_and(self.is_from_receiver)
+    }
+
+    fn event_name(&self, event: Event) -> Option<&'static str> {
+        self.event_names.iter().find(|(named, _)| *named == event).map(|&(_, name)| name)
     }
 
     fn proxied_client(&self, content: &dyn Content) -> Option<IpAddr> {

@@ -13,7 +13,7 @@ pub(crate) use self::stuffing::Unstuffer;
 use self::transfer::Decoder;
 pub(crate) use self::view::FIELDS;
 use crate::cut::{chomp, contains_nocase, non_empty, split_once, starts_nocase, take_line};
-use crate::file::Files;
+use crate::file::{Files, MAX_FILE_NAME};
 use crate::{BodyConfig, Config, Counters, Event, Limit};
 
 const MAX_NESTING: usize = 32;
@@ -67,6 +67,9 @@ pub(crate) struct Mime {
     line: Vec<u8>,
     /// The start of the current line has been passed on.
     mid_line: bool,
+    /// For the caller to take after each call.
+    #[serde(skip)]
+    pub form_faults: Vec<Event>,
 }
 
 /// The value of `name` in a field such as `attachment; filename="a.exe"`.
@@ -136,6 +139,7 @@ impl Mime {
             state,
             line: Vec::new(),
             mid_line: false,
+            form_faults: Vec::new(),
         }
     }
 
@@ -143,7 +147,14 @@ impl Mime {
     pub fn form(content_type: &[u8]) -> Option<Self> {
         let boundaries = vec![boundary(content_type)?];
         let (state, line) = (State::Skipping, Vec::new());
-        Some(Self { email: None, boundaries, state, line, mid_line: false })
+        Some(Self {
+            email: None,
+            boundaries,
+            state,
+            line,
+            mid_line: false,
+            form_faults: Vec::new(),
+        })
     }
 
     pub fn email(&self) -> Option<&Email> {
@@ -226,6 +237,8 @@ impl Mime {
                 if !email.has_header {
                     email.add_field(&head.field);
                 }
+            } else if !text.is_empty() && !text.contains(&b':') {
+                self.form_faults.push(Event::HttpMultipartInvalidHeader);
             }
             head.end_field(self.email.is_some());
         }
@@ -261,6 +274,11 @@ impl Mime {
             }
         });
         let Some((depth, closing)) = found else { return false };
+        if let (State::Head(head), None) = (&mut self.state, &self.email) {
+            head.end_field(false);
+            self.form_faults
+                .extend(head.file_name.as_ref().map(|_| Event::HttpMultipartNoFiledata));
+        }
         sink.files.finish(true);
         self.boundaries.truncate(depth + 1);
         self.state = if closing { State::Skipping } else { State::Head(PartHead::default()) };
@@ -283,6 +301,9 @@ impl Mime {
         } else if head.is_message && head.decoder == Decoder::Plain {
             self.state = State::Head(PartHead::default());
         } else if let Some(name) = head.file_name {
+            if self.email.is_none() && name.len() > MAX_FILE_NAME {
+                self.form_faults.push(Event::HttpFileNameTooLong);
+            }
             sink.files.open(&name, sink.all, sink.counters);
             self.state = State::File { decoder: head.decoder, held_end: 0 };
             self.email.iter_mut().for_each(|email| email.add_attachment(&name));

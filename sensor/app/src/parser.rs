@@ -26,6 +26,10 @@ pub(crate) enum Verdict {
     EncryptedRecords,
     /// Another protocol follows, beginning with these bytes of each direction.
     Switch { successor: Option<Protocol>, bytes: [Vec<u8>; 2] },
+    /// The same when it is certain which. `note` reaches its parser in [`Open::open`].
+    Upgrade { successor: Protocol, note: Vec<u8>, rest: Vec<u8> },
+    /// The parser goes on, but the flow has turned out to speak this protocol.
+    Rename(Protocol),
 }
 
 impl Call<'_, '_> {

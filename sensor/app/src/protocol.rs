@@ -79,6 +79,11 @@ impl Protocol {
         self == flow || flow.descriptor().answers_to.contains(&self)
     }
 
+    /// Whether a rule that calls it `name` means it alone, as `http1` does.
+    pub fn is_alone_under(self, name: &str) -> bool {
+        self.descriptor().exclusive_name == Some(name)
+    }
+
     /// Otherwise it is only recognised.
     pub fn is_parsed(self) -> bool {
         self.descriptor().parser.is_some()

@@ -106,6 +106,11 @@ impl<'a> Transaction<'a> {
         }
     }
 
+    /// The protocol whose type of record it gets: its own, unless it carries another's message.
+    pub fn logged_as(&self) -> Protocol {
+        self.content.logged_as().unwrap_or(self.protocol)
+    }
+
     /// Writes the members of its log record that follow the header, if it has a record.
     pub fn write_record(&self, json: &mut Json) {
         if let Some(logger) = self.protocol.descriptor().logger {
@@ -163,6 +168,11 @@ pub(crate) trait Content: Any {
     fn choose_document(&self) {}
 
     fn chosen_document(&self) -> Option<Vec<u8>> {
+        None
+    }
+
+    /// See [`Transaction::logged_as`].
+    fn logged_as(&self) -> Option<Protocol> {
         None
     }
 

@@ -98,7 +98,8 @@ impl Scope {
             name => {
                 let app = Protocol::from_name(name)
                     .ok_or_else(|| Cause::UnknownProtocol(name.to_owned()))?;
-                let covered = *apps.insert(Protocols::covered_by(app));
+                let alone = app.is_alone_under(name).then(|| Protocols::of([app]));
+                let covered = *apps.insert(alone.unwrap_or(Protocols::covered_by(app)));
                 IpProtocols::of(if covered.iter().any(Protocol::runs_over_udp) {
                     &[TCP, UDP]
                 } else {

@@ -5,6 +5,7 @@ mod replay;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::inflate::DeflateStream;
 use self::inflate::{Inflate, Wrapping};
 use self::replay::Replay;
 

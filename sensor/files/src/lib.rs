@@ -12,7 +12,7 @@ pub mod store;
 mod transit;
 
 pub use config::{Config, Needs};
-pub use decode::{Bounds, Coding, Decoder, Trouble};
+pub use decode::{Bounds, Coding, Decoder, DeflateStream, Trouble};
 pub use hash::{Algorithm, Algorithms, Digests, Hex};
 pub use pieces::{Coverage, Piece, Pieces};
 pub use transit::{State, Transit};

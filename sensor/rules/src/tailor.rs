@@ -64,6 +64,7 @@ impl Service {
             (None, _) => self.transport == Tcp,
             // STARTTLS, and what is carried within.
             (Some("smtp" | "imap" | "pop3" | "ftp" | "ldap" | "pgsql" | "rdp"), "tls") => true,
+            (Some("http"), "http1" | "http2" | "doh2" | "websocket") => true,
             (Some("ftp"), "ftp-data") | (Some("smb"), "dcerpc" | "netbios-ssn") => true,
             (Some(spoken), _) => spoken == wanted,
         }

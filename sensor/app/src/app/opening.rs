@@ -151,7 +151,7 @@ impl App {
         missing.descriptor().if_missing.or(Some(Event::UnexpectedProtocol))
     }
 
-    fn start(
+    pub(super) fn start(
         &mut self,
         protocol: Protocol,
         (direction, note): (Direction, &[u8]),

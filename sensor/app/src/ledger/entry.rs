@@ -52,6 +52,9 @@ pub(crate) struct Entry<T> {
     pub(super) is_queued: bool,
     /// It has had its visit as a finished transaction, whether or not any logger wanted it.
     pub(super) is_logged: bool,
+    /// Its share of the ledger's tally, if that keeps one.
+    #[serde(skip)]
+    pub(super) tallied: usize,
 }
 
 impl<T: Content> Entry<T> {
@@ -65,6 +68,7 @@ impl<T: Content> Entry<T> {
             is_touched: false,
             is_queued: false,
             is_logged: false,
+            tallied: 0,
         }
     }
 
@@ -104,6 +108,11 @@ impl<T: Content> Entry<T> {
             self.events.push(event);
             self.progress.iter_mut().for_each(|progress| progress.changed = true);
         }
+    }
+
+    /// Raises each event whose condition holds.
+    pub fn raise_if<const N: usize>(&mut self, faults: [(bool, Event); N]) {
+        faults.into_iter().filter(|&(holds, _)| holds).for_each(|(_, event)| self.raise(event));
     }
 
     /// For an event that gets an `anomaly` record each time that it occurs, up to a limit.
@@ -183,6 +192,18 @@ impl<T: Content> Entry<T> {
             content: &self.content,
             surroundings: None,
             scratch,
+        }
+    }
+
+    pub(super) fn measure(&mut self) -> usize {
+        self.tallied = self.heap_size();
+        self.tallied
+    }
+
+    #[inline]
+    pub(super) fn update(&mut self, tally: &mut Option<usize>) {
+        if let Some(tally) = tally {
+            *tally = *tally - self.tallied + self.measure();
         }
     }
 

@@ -46,6 +46,24 @@ fn unanswered_requests_are_all_inspected_and_then_dropped() {
 }
 
 #[test]
+fn the_memory_of_many_open_requests_is_counted_as_they_come_and_go() {
+    let request = format!("GET /{} HTTP/1.1\r\nHost: h\r\n\r\n", "a".repeat(10_000));
+    let mut flow = Flow::tcp(80);
+    let holds = |flow: &Flow, open: usize| {
+        let spare = flow.app.heap_size() - open * request.len();
+        assert!(spare < (50 << 10) + open * (request.len() + 1000), "{open}: {spare}");
+    };
+    for open in 1..=60 {
+        flow.feed(ToServer, request.as_bytes());
+        holds(&flow, open);
+    }
+    for open in (0..60).rev() {
+        flow.feed(ToClient, &response("", b""));
+        holds(&flow, open);
+    }
+}
+
+#[test]
 fn a_bomb_is_inflated_only_up_to_the_body_limit() {
     let bomb = response("Content-Encoding: gzip, gzip\r\n", &gzip(&gzip(&vec![0; 1 << 20])));
     let flow = Flow::tcp(80).play(&[GET, &bomb]);

@@ -6,3 +6,4 @@ mod limits;
 mod others;
 mod properties;
 mod samples;
+mod web;

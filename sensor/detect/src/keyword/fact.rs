@@ -28,7 +28,10 @@ impl FactTest {
 
     pub fn protocols(&self) -> Vec<Protocol> {
         match self {
-            Self::Event(event) => event.protocol().into_iter().collect(),
+            Self::Event(event) => {
+                let has_it = |app: &Protocol| event.protocol().is_some_and(|own| own.covers(*app));
+                Protocol::ALL.iter().copied().filter(has_it).collect()
+            }
             Self::Field(test) => test.field.protocols().to_vec(),
             Self::File(_) => Protocol::ALL.iter().copied().filter(|app| app.has_files()).collect(),
             Self::Progress(test) => vec![test.protocol],

@@ -109,7 +109,7 @@ impl Logs {
 
     fn transaction(&mut self, heading: &Heading, transaction: &Transaction) {
         let place = (transaction.log_direction(), Some(transaction.id));
-        if let Some(event_type) = self.wanted[transaction.protocol.index()] {
+        if let Some(event_type) = self.wanted[transaction.logged_as().index()] {
             self.write(event_type, heading, place, |json| transaction.write_record(json));
         }
         for &event in transaction.events {

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{Progress, Sink, Trouble};
 
 const WINDOW: usize = 32 << 10;
+const FIRST_WINDOW: u64 = 4 << 10;
 /// Raw deflate has no signature, so it must prove itself on this much input.
 const TRIAL: usize = 512;
 
@@ -54,7 +55,8 @@ fn is_raw_deflate(sample: &[u8]) -> bool {
     match Inflate::new(Wrapping::Raw).data(&mut rest, &mut |_| true) {
         // A checksum may follow.
         Ok(Progress::Ended) => rest.len() <= 8,
-        Ok(_) => sample.len() == TRIAL,
+        // Some senders flush, and never write a last block.
+        Ok(_) => sample.len() == TRIAL || sample.ends_with(b"\0\0\xff\xff"),
         Err(_) => false,
     }
 }
@@ -169,9 +171,17 @@ impl Inflate {
         Some(field)
     }
 
+    /// Most bodies are short, and need no whole window.
+    fn grow_window(&mut self) {
+        let needed = self.produced.saturating_add(1).clamp(FIRST_WINDOW, WINDOW as u64) as usize;
+        let missing = needed.next_power_of_two().saturating_sub(self.window.len());
+        self.window.reserve_exact(missing);
+        self.window.resize(self.window.len() + missing, 0);
+    }
+
     fn data(&mut self, input: &mut &[u8], sink: Sink) -> Result<Progress, Trouble> {
-        self.window.resize(WINDOW, 0);
         loop {
+            self.grow_window();
             let mut flags = TINFL_FLAG_HAS_MORE_INPUT;
             if self.wrapping == Wrapping::Zlib {
                 flags |= TINFL_FLAG_PARSE_ZLIB_HEADER;
@@ -202,6 +212,27 @@ impl Inflate {
     }
 
     pub fn heap_size(&self) -> usize {
-        size_of::<Self>() + WINDOW
+        size_of::<Self>() + self.window.capacity()
+    }
+}
+
+/// Raw deflate that goes on for as long as a connection does, as WebSocket's.
+#[derive(Debug, Deserialize, Serialize)]
+pub struct DeflateStream(Box<Inflate>);
+
+impl Default for DeflateStream {
+    fn default() -> Self {
+        Self(Box::new(Inflate::new(Wrapping::Raw)))
+    }
+}
+
+impl DeflateStream {
+    /// False if it cannot go on: it has ended or is corrupt, or `sink` has returned false.
+    pub fn feed(&mut self, input: &[u8], sink: &mut dyn FnMut(&[u8]) -> bool) -> bool {
+        self.0.feed(input, sink) == Ok(Progress::Unfinished)
+    }
+
+    pub fn heap_size(&self) -> usize {
+        self.0.heap_size()
     }
 }

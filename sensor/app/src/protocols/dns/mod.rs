@@ -149,7 +149,17 @@ impl Parser for Dns {
 }
 
 fn record(ledger: &mut Ledger<Datagram>, bytes: &[u8], on_port: bool, call: &mut Call) {
-    let Some(header) = Header::parse(bytes) else { return };
+    let Some((datagram, events)) = parse(bytes, on_port, call) else { return };
+    let entry = ledger.message(call.direction, datagram, call.context);
+    events.into_iter().for_each(|event| entry.raise(event));
+}
+
+pub(super) fn parse(
+    bytes: &[u8],
+    on_port: bool,
+    call: &mut Call,
+) -> Option<(Datagram, Vec<Event>)> {
+    let header = Header::parse(bytes)?;
     let mut events = Vec::new();
     let mut stored =
         Vec::with_capacity(bytes.len() + if call.direction == ToServer { 64 } else { 0 });
@@ -173,17 +183,12 @@ fn record(ledger: &mut Ledger<Datagram>, bytes: &[u8], on_port: bool, call: &mut
         (header.flags & 0x40 != 0, Event::DnsZFlagSet),
         (header.opcode() >= 7, Event::DnsInvalidOpcode),
     ];
-    let entry = ledger.message(
-        call.direction,
-        Datagram { stored, length: bytes.len(), on_port },
-        call.context,
-    );
     events.extend(oddities.into_iter().filter_map(|(odd, event)| odd.then_some(event)));
-    events.into_iter().for_each(|event| entry.raise(event));
+    Some((Datagram { stored, length: bytes.len(), on_port }, events))
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-struct Datagram {
+pub(super) struct Datagram {
     /// The message, then the queried names in dotted form, each behind its two-byte length.
     stored: Vec<u8>,
     length: usize,

@@ -4,23 +4,28 @@ use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToClient, ToServer};
 
 use super::head::Head;
-use super::message::Message;
+use super::message::{Message, body_config};
 use super::uri::{self, Authority, Target};
-use crate::cut::{non_empty, parse, split_once};
-use crate::file::{Body, Cursor, File, Files};
+use crate::Scratch;
+use crate::cut::{non_empty, parse, take};
+use crate::file::{Body, File, Files, MAX_FILE_NAME};
+use crate::parser::Call;
 use crate::transaction::{At, Content};
-use crate::{Scratch, mime};
 
 #[derive(Debug, Default, Deserialize, Serialize)]
-pub(super) struct Exchange {
+pub(crate) struct Exchange {
     pub request: Message,
     pub response: Message,
     /// A 100 response has come.
     pub continued: bool,
+    /// Of the lines around the chunks of the response.
+    pub chunk_overhead: u64,
+    /// Only if a rule reads them.
+    frames: Option<Box<[Vec<u8>; 2]>>,
 }
 
 impl Exchange {
-    fn message(&self, direction: Direction) -> &Message {
+    pub fn message(&self, direction: Direction) -> &Message {
         [&self.request, &self.response][direction.index()]
     }
 
@@ -98,91 +103,73 @@ impl Exchange {
     }
 
     pub fn host<'a>(&'a self, scratch: &'a Scratch) -> Option<&'a [u8]> {
-        let host = self.authority()?.host;
-        if !host.iter().any(u8::is_ascii_uppercase) {
-            return non_empty(host);
+        self.authority()?.lower_case_host(scratch)
+    }
+
+    pub fn expect_range(&mut self) {
+        let (is_partial, request) = (self.status() == Some(206), &self.request.head);
+        if let Some(target) = request.word(1).filter(|_| is_partial) {
+            self.response.expect_range(request.field(b"host"), target, Target::of(request).path);
         }
-        Some(scratch.derive("http.host", |out| out.extend(host.iter().map(u8::to_ascii_lowercase))))
     }
 
-    /// The first and the last byte that a response holds, and the size of their file if known.
-    fn range(&self) -> Option<([u64; 2], Option<u64>)> {
-        let value = self.response.head.field(b"content-range")?.strip_prefix(b"bytes ")?;
-        let (range, size) = split_once(value.trim_ascii(), b'/')?;
-        let (first, last) = split_once(range, b'-')?;
-        Some(([parse(first)?, parse(last)?], parse(size)))
-    }
-
-    /// For a range that can be joined to others. That of a compressed file cannot be decoded.
-    pub fn cursor(&self) -> Option<Cursor> {
-        let is_plain = self.response.extras.as_ref().is_none_or(|e| e.decoder.is_identity());
-        let (range, size) = (is_plain && self.status() == Some(206)).then(|| self.range())??;
-        let (scratch, target) = (Scratch::default(), self.request.head.word(1)?);
-        let (host, version) = (self.request.head.field(b"host"), self.response.head.field(b"etag"));
-        let identity = [host.unwrap_or_default(), target, version.unwrap_or_default()];
-        Cursor::new(&identity, self.body_name(ToClient, &scratch).unwrap_or_default(), range, size?)
-    }
-
-    fn body_name<'a>(&'a self, direction: Direction, scratch: &'a Scratch) -> Option<&'a [u8]> {
-        let disposition =
-            self.response.head.field(b"content-disposition").filter(|_| direction == ToClient);
-        disposition.and_then(|value| mime::parameter(value, b"filename")).or_else(|| {
-            non_empty(scratch.derive("file.name", |out| {
-                uri::normalise_path(Target::of(&self.request.head).path, out)
-            }))
-        })
-    }
-
-    /// The body, if it is a file itself. That comes before any others.
-    #[inline]
-    fn own_body(&self, direction: Direction) -> Option<&Body> {
+    pub fn has_long_file_name(&self, direction: Direction) -> bool {
         let message = self.message(direction);
-        (message.body.window.size().bytes > 0 && message.is_file(direction))
-            .then_some(&message.body)
+        self.request.head.raw().len().max(message.head.raw().len()) > MAX_FILE_NAME
+            && message.is_file(direction)
+            && message
+                .file_name(direction, self.path(), &Scratch::default())
+                .is_some_and(|name| name.len() > MAX_FILE_NAME)
     }
 
-    fn own_file<'a>(&'a self, at: At<'a>) -> Option<File<'a>> {
-        let body = self.own_body(at.direction)?;
-        let range = self.range().filter(|_| at.direction == ToClient).map(|(range, _)| range);
-        Some(File { name: self.body_name(at.direction, at.scratch), body, range })
+    fn path(&self) -> &[u8] {
+        Target::of(&self.request.head).path
+    }
+
+    /// Keeps as much of a message, as it was sent, as would be inspected of a body.
+    pub fn add_to_frame(&mut self, mut bytes: &[u8], call: &Call) {
+        let frame = &mut self.frames.get_or_insert_default()[call.direction.index()];
+        let limit = body_config(call.context.config, call.direction).limit.as_u64();
+        frame.extend_from_slice(take(&mut bytes, limit.saturating_sub(frame.len() as u64)));
+    }
+
+    pub fn frame(&self, direction: Direction) -> Option<&[u8]> {
+        non_empty(&self.frames.as_ref()?[direction.index()])
     }
 }
 
 impl Content for Exchange {
     fn files(&self, direction: Direction) -> Option<&Files> {
-        Some(&self.message(direction).extras.as_ref()?.files)
+        self.message(direction).files()
     }
 
     fn body(&self, index: usize, direction: Direction) -> Option<&Body> {
-        let own = self.own_body(direction);
-        let Some(index) = index.checked_sub(own.iter().len()) else { return own };
-        Some(&self.files(direction)?.get(index)?.body)
+        self.message(direction).nth_body(index, direction)
     }
 
     fn file<'a>(&'a self, index: usize, at: At<'a>) -> Option<File<'a>> {
-        match index.checked_sub(self.own_body(at.direction).iter().len()) {
-            None => self.own_file(at),
-            Some(index) => self.files(at.direction)?.get(index).map(File::from),
-        }
+        self.message(at.direction).nth_file(index, at, || self.path())
     }
 
     fn each_file<'a>(&'a self, at: At<'a>, visit: &mut dyn FnMut(File<'a>)) {
-        let others = self.files(at.direction).into_iter().flat_map(Files::all).map(File::from);
-        self.own_file(at).into_iter().chain(others).for_each(visit);
+        // The complaint about a request that names nothing is no file worth a record.
+        if self.status() != Some(400) || self.request.head.word(1).is_some() {
+            self.message(at.direction).all_files(at, || self.path()).for_each(visit);
+        }
     }
 
     fn window_due(&self, direction: Direction) -> bool {
-        self.message(direction).body.window.is_due()
-            || self.files(direction).is_some_and(Files::is_due)
+        self.message(direction).is_due()
     }
 
     fn shown(&mut self, direction: Direction) {
-        let message = self.message_mut(direction);
-        message.body.window.shown();
-        message.extras.iter_mut().for_each(|extras| extras.files.shown());
+        self.message_mut(direction).shown();
     }
 
     fn heap_size(&self) -> usize {
-        self.request.heap_size() + self.response.heap_size()
+        let frames = self.frames.iter().flat_map(|frames| frames.iter());
+        self.request.heap_size()
+            + self.response.heap_size()
+            + frames.map(|frame| size_of_val(frame) + frame.capacity()).sum::<usize>()
     }
 }

@@ -22,7 +22,7 @@ const fn in_head(
 }
 
 #[rustfmt::skip]
-pub(super) const FIELDS: &[Field] = &[
+pub(crate) const FIELDS: &[Field] = &[
     Field::bytes("http.method", |http, _| http.request.head.word(0))
         .request().modifier("http_method", "M").few_values().lacking(b" \t\n"),
     Field::bytes("http.uri", |http, at| http.uri(at.scratch))
@@ -76,6 +76,10 @@ pub(super) const FIELDS: &[Field] = &[
         .request().modifier("http_client_body", "P"),
     Field::windows("http.response_body", |http, _, index| [&http.response.body.window].get(index).copied())
         .response().modifier("http_server_body", "Q"),
+    Field::frame("http1.request", |http, _| http.frame(ToServer))
+        .request().ready_at(Stage::Done).also(&["http.request"]).typically(512),
+    Field::frame("http1.response", |http, _| http.frame(ToClient))
+        .response().ready_at(Stage::Done).also(&["http.response"]).typically(8192),
 ];
 
 pub(super) const SHORTHANDS: &[Shorthand] = &[
@@ -138,14 +142,18 @@ fn start<'a>(http: &'a Exchange, at: At<'a>) -> Option<&'a [u8]> {
 
 fn header_names<'a>(http: &'a Exchange, at: At<'a>) -> Option<&'a [u8]> {
     listing(http, at, "http.header_names", |head, out| {
-        for (name, _) in head.fields() {
-            out.extend_from_slice(b"\r\n");
-            out.extend_from_slice(name);
-        }
-        if !out.is_empty() {
-            out.extend_from_slice(b"\r\n\r\n");
-        }
+        push_names(out, head.fields().map(|(name, _)| name))
     })
+}
+
+pub(crate) fn push_names<'a>(out: &mut Vec<u8>, names: impl Iterator<Item = &'a [u8]>) {
+    for name in names {
+        out.extend_from_slice(b"\r\n");
+        out.extend_from_slice(name);
+    }
+    if !out.is_empty() {
+        out.extend_from_slice(b"\r\n\r\n");
+    }
 }
 
 fn raw_header<'a>(http: &'a Exchange, at: At<'a>) -> Option<&'a [u8]> {
@@ -174,7 +182,7 @@ fn raw_host<'a>(http: &'a Exchange, at: At<'a>) -> Option<&'a [u8]> {
 }
 
 /// Snort 3's `http_header:field NAME`.
-fn name_header_part(option: &str) -> Result<String> {
+pub(crate) fn name_header_part(option: &str) -> Result<String> {
     match name_and_value(option) {
         ("field", name) if !name.is_empty() && !name.contains(',') => Ok(name.to_ascii_lowercase()),
         _ => Err(Invalid::Unsupported(format!("the option `{option}`"))),
@@ -185,12 +193,12 @@ fn header_part<'a>(http: &'a Exchange, at: At<'a>, name: &str) -> Option<&'a [u8
     http.head(at).field(name.as_bytes())
 }
 
-fn uri_part_named(name: &str) -> Result<UriPart> {
+pub(crate) fn uri_part_named(name: &str) -> Result<UriPart> {
     one_of(name, "a part of a URI", UriPart::NAMES)
 }
 
 /// Snort 3's `http_uri:path`.
-fn name_uri_part(option: &str) -> Result<String> {
+pub(crate) fn name_uri_part(option: &str) -> Result<String> {
     Ok(uri_part_named(option)?.name().to_owned())
 }
 

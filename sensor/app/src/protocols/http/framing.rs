@@ -25,6 +25,8 @@ pub(super) enum Piece<'a> {
     Data(&'a [u8]),
     /// A chunk size was followed by an extension.
     Extension,
+    /// A chunk was longer than its size said.
+    Surplus,
     Trailer(Cow<'a, [u8]>),
     /// This line should have been a chunk size.
     Invalid(Cow<'a, [u8]>),
@@ -35,6 +37,11 @@ impl Framing {
 
     pub fn chunked() -> Self {
         Self::ChunkSize(Partial::default())
+    }
+
+    /// The next line is a chunk's size, or ends its data.
+    pub fn is_between_chunks(&self) -> bool {
+        matches!(self, Self::ChunkSize(_) | Self::ChunkEnd)
     }
 
     pub fn is_over(&self) -> bool {
@@ -50,10 +57,11 @@ impl Framing {
                 Piece::Data(data)
             }
             Self::ChunkEnd => {
-                if take_line(input).1 {
+                let (line, has_ended) = take_line(input);
+                if has_ended {
                     *self = Self::chunked();
                 }
-                Piece::Nothing
+                if line.trim_ascii().is_empty() { Piece::Nothing } else { Piece::Surplus }
             }
             Self::ChunkSize(partial) => match partial.line(input, MAX_LINE) {
                 Some(line) if !line.trim_ascii().is_empty() => self.begin_chunk(line),

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToServer};
 
 use super::by_direction;
+use super::message::Header;
 use crate::Event;
 use crate::cut::{Span, chomp, non_empty, split_once, take_line};
 
@@ -13,7 +14,7 @@ const LONG_FIELD: usize = 18_000;
 /// Enough for most heads in one allocation, without reserving room for the body behind them.
 const USUAL_SIZE: usize = 1024;
 
-pub(super) enum Line {
+pub(crate) enum Line {
     Partial,
     Text,
     Blank,
@@ -27,7 +28,7 @@ struct Field {
 }
 
 #[derive(Debug, Default, Deserialize, Serialize)]
-pub(super) struct Head {
+pub(crate) struct Head {
     /// The bytes as sent, followed by the values that had to be joined from several lines.
     raw: Vec<u8>,
     /// Where the line that is being read begins.
@@ -56,8 +57,45 @@ fn split_word(bytes: &[u8]) -> (&[u8], &[u8]) {
 
 /// Whether a line with an unknown method still has the form of a request line.
 pub(super) fn is_request_line(line: &[u8]) -> bool {
-    let mut words = chomp(line).split(|&byte| byte == b' ');
-    words.nth(2).is_some_and(|version| version.starts_with(b"HTTP/1.")) && words.next().is_none()
+    let mut words = chomp(line).rsplit(|&byte| byte == b' ');
+    words.next().is_some_and(|version| version.starts_with(b"HTTP/1.")) && words.nth(1).is_some()
+}
+
+/// Splits off the last word: a target may hold spaces, as some servers allow.
+fn split_target(rest: &[u8]) -> (&[u8], &[u8]) {
+    let rest = rest.trim_ascii_end();
+    let Some(space) = memchr::memrchr(b' ', rest) else { return split_word(rest) };
+    rest.split_at(rest[..space].iter().rposition(|&byte| byte != b' ').map_or(0, |last| last + 1))
+}
+
+/// RFC 9110, 5.6.2.
+fn is_token(name: &[u8]) -> bool {
+    const ALLOWED: [bool; 256] = {
+        let (mut allowed, mut byte) = ([false; 256], b'!');
+        while byte <= b'~' {
+            allowed[byte as usize] = !matches!(
+                byte,
+                b'"' | b'(' | b')' | b',' | b'/' | b':'..=b'@' | b'['..=b']' | b'{' | b'}'
+            );
+            byte += 1;
+        }
+        allowed
+    };
+    name.iter().all(|&byte| ALLOWED[usize::from(byte)])
+}
+
+impl Header for Head {
+    fn value(&self, name: &[u8]) -> Option<&[u8]> {
+        self.field(name)
+    }
+
+    fn uploads_file(&self) -> bool {
+        matches!(self.word(0), Some(b"POST" | b"PUT"))
+    }
+
+    fn heap_size(&self) -> usize {
+        self.raw.capacity() + self.trailers.capacity() + self.fields.capacity() * size_of::<Field>()
+    }
 }
 
 impl Head {
@@ -95,10 +133,8 @@ impl Head {
         let line = chomp(&self.raw);
         let (first, after_first) = split_word(skip_blanks(line));
         let rest = skip_blanks(after_first);
-        let (second, after_second) = match memchr::memchr(b' ', rest) {
-            Some(space) if direction == ToServer => rest.split_at(space),
-            _ => split_word(rest),
-        };
+        let (second, after_second) =
+            if direction == ToServer { split_target(rest) } else { split_word(rest) };
         if direction == ToServer {
             let gap = &after_first[..after_first.len() - rest.len()];
             let odd_target =
@@ -129,6 +165,9 @@ impl Head {
             at += line.len();
             let line = Span::within(&self.raw, chomp(line));
             self.add_line(line, direction, events);
+        }
+        if direction != ToServer && memchr::memchr(0, &self.raw[start..end]).is_some() {
+            events.push(Event::HttpResponseHeaderInvalid);
         }
         self.join_repeats(direction, events);
     }
@@ -166,10 +205,17 @@ impl Head {
         if self.fields.len() >= MAX_FIELDS {
             return raise(Event::HttpRequestTooManyHeaders, Event::HttpResponseTooManyHeaders);
         }
-        let (name, value) = split_once(line, b':').unwrap_or_else(|| {
+        let (name, value) = split_once(line, b':').unwrap_or((&line[..0], line));
+        if name.is_empty() {
             raise(Event::HttpRequestFieldMissingColon, Event::HttpResponseFieldMissingColon);
-            (&line[..0], line)
-        });
+        } else if !is_token(name) {
+            if name.last().is_some_and(is_blank) {
+                raise(Event::HttpRequestBlankAfterName, Event::HttpResponseBlankAfterName);
+            }
+            if !is_token(name.trim_ascii()) {
+                raise(Event::HttpRequestHeaderInvalid, Event::HttpResponseNameNotToken);
+            }
+        }
         let [name, value] = [name, value].map(|part| Span::within(&self.raw, part.trim_ascii()));
         self.fields.push(Field { name, value });
     }
@@ -205,6 +251,11 @@ impl Head {
         let repeated: Vec<&[usize]> = groups.filter(|group| group.len() > 1).collect();
         let mut dropped = vec![false; self.fields.len()];
         for group in repeated {
+            events.push(by_direction(
+                direction,
+                Event::HttpRequestHeaderRepetition,
+                Event::HttpResponseHeaderRepetition,
+            ));
             for &index in &group[1..] {
                 let (first, repeat) = (self.fields[group[0]], self.fields[index]);
                 dropped[index] = true;
@@ -273,9 +324,5 @@ impl Head {
         let Field { name, value } = self.fields.get(index)?;
         let between = self.raw.get(name.range().end..value.range().start)?;
         self.raw.get(name.range().start..value.range().end).filter(|_| between == b": ")
-    }
-
-    pub fn heap_size(&self) -> usize {
-        self.raw.capacity() + self.trailers.capacity() + self.fields.capacity() * size_of::<Field>()
     }
 }

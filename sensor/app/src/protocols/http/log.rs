@@ -27,13 +27,16 @@ pub(super) fn write(http: &Exchange, at: At, json: &mut Json) {
         json.put("status", http.status());
         json.put("status_string", response.word(1).filter(|_| http.status().is_none()));
         json.put("redirect", response.field(b"location"));
-        json.put("length", http.response.sent_length);
+        json.put("length", http.response.sent_length.saturating_add(http.chunk_overhead));
     });
 }
 
-/// The last address in X-Forwarded-For: the client of the proxy that sent the request.
 pub(super) fn forwarded_for(http: &Exchange) -> Option<IpAddr> {
-    let all = http.request.head.field(b"x-forwarded-for")?;
+    last_address(http.request.head.field(b"x-forwarded-for")?)
+}
+
+/// Of those in X-Forwarded-For: the client of the proxy that sent the request.
+pub(crate) fn last_address(all: &[u8]) -> Option<IpAddr> {
     let last = all.rsplit(|byte| matches!(byte, b',' | b' ')).next()?;
     let bracketed = || parse(last.strip_prefix(b"[")?.strip_suffix(b"]")?);
     parse(last).or_else(|| Some(parse::<SocketAddr>(last)?.ip())).or_else(bracketed)

@@ -1,13 +1,16 @@
 //! HTTP/1: pairs requests with responses, and follows each message from start line to body.
 
+mod events;
 mod exchange;
-mod fields;
+pub(super) mod fields;
 mod framing;
 mod head;
 mod judge;
-mod log;
-mod message;
-mod uri;
+pub(super) mod log;
+pub(super) mod message;
+mod method;
+mod upgrade;
+pub(super) mod uri;
 
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToClient, ToServer};
@@ -15,10 +18,10 @@ use weir_wire::Direction::{self, ToClient, ToServer};
 use self::exchange::Exchange;
 use self::framing::{Framing, Piece};
 use self::head::Line;
+use self::method::{begins_request, may_begin_message};
 pub use self::uri::UriPart;
-use crate::cut::{starts_nocase, take, take_line};
+use crate::cut::{take, take_line};
 use crate::descriptor::Descriptor;
-use crate::event::events;
 use crate::ledger::{Entry, Ledger};
 use crate::logger::Logger;
 use crate::parser::{Call, Parser, ParserType, Verdict, ledger_accessors};
@@ -43,54 +46,22 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
         ],
     ],
     aliases: &["http1"],
+    exclusive_name: Some("http1"),
     tcp_ports: Some(&[]),
     probe,
-    parser: ParserType::of::<Http>(1),
+    parser: ParserType::of::<Http>(2),
     fields: &fields::FIELDS,
     shorthands: fields::SHORTHANDS,
     has_files: true,
-    events: EVENTS,
+    events: events::ALL,
     logger: Some(
-        &Logger::new("http", log::write).events_in_capitals().forwarded_for(log::forwarded_for),
+        &Logger::new("http", log::write)
+            .events_in_capitals()
+            .event_names(events::LOG_NAMES)
+            .forwarded_for(log::forwarded_for),
     ),
     ..Descriptor::DEFAULT
 };
-
-events! {
-    HttpInvalidRequestTransferEncoding "http.invalid_transfer_encoding_value_in_request",
-    HttpAuthUnrecognized "http.request_auth_unrecognized",
-    HttpDecompressionFailed "http.gzip_decompression_failed",
-    HttpInvalidRequestLength "http.invalid_content_length_field_in_request",
-    HttpInvalidResponseLength "http.invalid_content_length_field_in_response",
-    HttpDuplicateRequestLength "http.duplicate_content_length_field_in_request",
-    HttpDuplicateResponseLength "http.duplicate_content_length_field_in_response",
-    HttpRepeatedContinue "http.100_continue_already_seen",
-    HttpUnmatchedResponse "http.unable_to_match_response_to_request",
-    HttpRequestFieldMissingColon "http.request_field_missing_colon",
-    HttpResponseFieldMissingColon "http.response_field_missing_colon",
-    HttpInvalidRequestChunkLen "http.invalid_request_chunk_len",
-    HttpInvalidResponseChunkLen "http.invalid_response_chunk_len",
-    HttpMissingHostHeader "http.missing_host_header",
-    HttpHostHeaderAmbiguous "http.host_header_ambiguous",
-    HttpInvalidRequestFieldFolding "http.invalid_request_field_folding",
-    HttpInvalidResponseFieldFolding "http.invalid_response_field_folding",
-    HttpRequestFieldTooLong "http.request_field_too_long",
-    HttpResponseFieldTooLong "http.response_field_too_long",
-    HttpRequestUriHostInvalid "http.request_uri_host_invalid",
-    HttpRequestHeaderHostInvalid "http.request_header_host_invalid",
-    HttpUriDelimNonCompliant "http.uri_delim_non_compliant",
-    HttpMethodDelimNonCompliant "http.method_delim_non_compliant",
-    HttpRequestLineLeadingWhitespace "http.request_line_leading_whitespace",
-    HttpTooManyEncodingLayers "http.too_many_encoding_layers",
-    HttpAbnormalCeHeader "http.abnormal_ce_header",
-    HttpResponseChunkedOldProto "http.response_chunked_old_proto",
-    HttpResponseInvalidProtocol "http.response_invalid_protocol",
-    HttpResponseInvalidStatus "http.response_invalid_status",
-    HttpRequestBodyUnexpected "http.request_body_unexpected",
-    HttpRequestChunkExtension "http.request_chunk_extension",
-    HttpRequestTooManyHeaders "http.request_too_many_headers",
-    HttpResponseTooManyHeaders "http.response_too_many_headers",
-}
 
 fn probe(sample: &Sample) -> Fit {
     Fit::by_content(match sample.direction {
@@ -101,54 +72,8 @@ fn probe(sample: &Sample) -> Fit {
 
 /// How much a client may send behind CONNECT before the answer says what it is.
 const MAX_EARLY_TUNNEL_BYTES: usize = 64 << 10;
-
-const METHODS: [&[u8]; 28] = [
-    b"GET",
-    b"POST",
-    b"HEAD",
-    b"PUT",
-    b"OPTIONS",
-    b"CONNECT",
-    b"DELETE",
-    b"PATCH",
-    b"TRACE",
-    b"PROPFIND",
-    b"PROPPATCH",
-    b"MKCOL",
-    b"COPY",
-    b"MOVE",
-    b"LOCK",
-    b"UNLOCK",
-    b"CHECKOUT",
-    b"UNCHECKOUT",
-    b"CHECKIN",
-    b"UPDATE",
-    b"LABEL",
-    b"REPORT",
-    b"MKWORKSPACE",
-    b"MKACTIVITY",
-    b"MERGE",
-    b"INVALID",
-    b"VERSION-CONTROL",
-    b"BASELINE-CONTROL",
-];
-
-/// Whether `bytes` begin with a known method and a blank.
-fn begins_request(bytes: &[u8]) -> bool {
-    let end = bytes.iter().take(17).position(|byte| matches!(byte, b' ' | b'\t'));
-    end.is_some_and(|end| METHODS.iter().any(|method| method.eq_ignore_ascii_case(&bytes[..end])))
-}
-
-/// Whether `bytes`, perhaps cut short, can be the start of a message.
-fn may_begin_message(bytes: &[u8], direction: Direction) -> bool {
-    let bytes = take(&mut { bytes }, 64).trim_ascii_start();
-    match direction {
-        ToServer => {
-            METHODS.iter().any(|method| bytes.starts_with(method) || method.starts_with(bytes))
-        }
-        ToClient => starts_nocase(bytes, b"HTTP") || starts_nocase(b"HTTP", bytes),
-    }
-}
+/// So many compression bombs on one connection raise an event of their own.
+const MANY_BOMBS: u8 = 3;
 
 /// Selects the request's or the response's form of an event.
 fn by_direction(direction: Direction, request: Event, response: Event) -> Event {
@@ -180,12 +105,17 @@ struct Side {
 struct Http {
     ledger: Ledger<Exchange>,
     sides: [Side; 2],
+    bombs: u8,
 }
 
 impl Parser for Http {
     fn feed(&mut self, mut input: &[u8], call: &mut Call) {
+        let keeps_frames = call.context.config.wanted_frames.contains(&Protocol::Http);
         while !input.is_empty() && call.verdict.is_none() {
-            match &mut self.sides[call.direction.index()].state {
+            let Side { state, id } = &mut self.sides[call.direction.index()];
+            let is_framed = keeps_frames && !matches!(state, State::Idle);
+            let (id, unread) = (*id, input);
+            match state {
                 State::Idle => self.begin(&mut input, call),
                 State::StartLine | State::Fields => self.read_head(&mut input, call),
                 State::Body(_) => self.read_body(&mut input, call),
@@ -203,6 +133,9 @@ impl Parser for Http {
                     _ => return,
                 },
             }
+            if is_framed && let Some(entry) = self.ledger.get(id) {
+                entry.content.add_to_frame(&unread[..unread.len() - input.len()], call);
+            }
         }
     }
 
@@ -210,14 +143,17 @@ impl Parser for Http {
         let side = &mut self.sides[call.direction.index()];
         let (State::Body(framing), Some(entry)) = (&mut side.state, self.ledger.get(side.id))
         else {
-            return self.abandon(call);
+            return self.lose_track(call);
         };
         let message = entry.content.message_mut(call.direction);
         if !framing.skip(length) {
             message.lose(framing.missing(), call);
-            return self.abandon(call);
+            return self.lose_track(call);
         }
         message.lose(length, call);
+        if !matches!(framing, Framing::Length(_) | Framing::UntilClose) {
+            entry.raise(Event::HttpInvalidGap);
+        }
         if framing.is_over() {
             self.finish(&mut &[][..], call);
         }
@@ -226,6 +162,12 @@ impl Parser for Http {
     fn close(&mut self, call: &mut Call) {
         match self.sides[call.direction.index()].state {
             State::Body(Framing::UntilClose) => self.finish(&mut &[][..], call),
+            State::StartLine if call.direction == ToServer => {
+                if let Some((entry, _)) = self.current(ToServer) {
+                    entry.raise(Event::HttpRequestLineIncomplete);
+                }
+                self.abandon(call);
+            }
             _ => self.abandon(call),
         }
     }
@@ -282,13 +224,6 @@ impl Http {
             entry.raise(Event::HttpUnmatchedResponse);
             entry.end(ToServer);
         })
-    }
-
-    /// Lets a response move its request on.
-    fn as_client(&mut self, call: &mut Call, action: impl FnOnce(&mut Self, &mut Call)) {
-        let direction = std::mem::replace(&mut call.direction, ToServer);
-        action(self, call);
-        call.direction = direction;
     }
 
     fn read_head(&mut self, input: &mut &[u8], call: &mut Call) {
@@ -350,53 +285,26 @@ impl Http {
         }
     }
 
-    /// A response can end its request, open a tunnel, or change the protocol.
-    fn act_on_response(&mut self, input: &[u8], call: &mut Call) {
-        let [request, response] = &mut self.sides;
-        let Some(entry) = self.ledger.get(response.id) else { return };
-        let exchange = &entry.content;
-        if exchange.opens_tunnel() {
-            let early = match std::mem::take(&mut request.state) {
-                State::AwaitingTunnel(held) => held,
-                _ => Vec::new(),
-            };
-            // Spare line ends behind either head are not yet the tunnel's.
-            let is_spare = |bytes: &[u8]| bytes.iter().all(|byte| matches!(byte, b'\r' | b'\n'));
-            let bytes = [early, input.to_vec()].map(|b| if is_spare(&b) { Vec::new() } else { b });
-            call.verdict = Some(Verdict::Switch { successor: None, bytes });
-        } else if let Some(upgrade) = exchange.upgrade() {
-            if upgrade == b"h2c" {
-                call.switch(Some(Protocol::Http2), input);
-            } else if starts_nocase(upgrade, b"TLS/") {
-                call.switch(Some(Protocol::Tls), input);
-            } else {
-                call.verdict = Some(Verdict::Stop);
-            }
-        } else if exchange.is_connect() {
-            if let State::AwaitingTunnel(held) = &mut request.state {
-                let held = std::mem::take(held);
-                request.state = State::Idle;
-                self.as_client(call, |http, call| http.feed(&held, call));
-            }
-        } else if request.id == response.id
-            && matches!(request.state, State::Body(_))
-            && exchange.refuses_announced_body()
-        {
-            self.as_client(call, |http, call| http.finish(&mut &[][..], call));
-        }
-    }
-
     fn read_body(&mut self, input: &mut &[u8], call: &mut Call) {
         let direction = call.direction;
         let Some((entry, State::Body(framing))) = self.current(direction) else { return };
         while !input.is_empty() && !framing.is_over() {
-            match framing.next(input) {
+            let (is_overhead, available) = (framing.is_between_chunks(), input.len());
+            let piece = framing.next(input);
+            if is_overhead && direction == ToClient && !matches!(piece, Piece::Invalid(_)) {
+                let overhead = &mut entry.content.chunk_overhead;
+                *overhead = overhead.saturating_add((available - input.len()) as u64);
+            }
+            match piece {
                 Piece::Nothing => {}
                 Piece::Data(bytes) => message::deliver(entry, bytes, call),
-                Piece::Extension if direction == ToServer => {
-                    entry.raise(Event::HttpRequestChunkExtension)
-                }
-                Piece::Extension => {}
+                Piece::Extension => entry.raise(by_direction(
+                    direction,
+                    Event::HttpRequestChunkExtension,
+                    Event::HttpResponseChunkExtension,
+                )),
+                // This fault has no name of its own among Suricata's.
+                Piece::Surplus => entry.raise(Event::HttpUnknownError),
                 Piece::Trailer(line) => judge::trailer(entry, &line, call),
                 Piece::Invalid(line) if direction == ToClient => {
                     entry.raise(Event::HttpInvalidResponseChunkLen);
@@ -427,8 +335,12 @@ impl Http {
                 break;
             }
             let line = take(input, (input.len() - rest.len()) as u64);
-            if direction == ToServer && !text.is_empty() {
-                entry.raise(Event::HttpRequestBodyUnexpected);
+            if !text.is_empty() {
+                entry.raise(by_direction(
+                    direction,
+                    Event::HttpRequestBodyUnexpected,
+                    Event::HttpResponseBodyUnexpected,
+                ));
             }
             message::deliver(entry, line, call);
         }
@@ -436,6 +348,17 @@ impl Http {
         *state = if awaits_tunnel { State::AwaitingTunnel(Vec::new()) } else { State::Idle };
         self.step_past(direction);
         call.message_ended();
+    }
+
+    /// At a gap that may hide where a message ends.
+    fn lose_track(&mut self, call: &mut Call) {
+        let side = &self.sides[call.direction.index()];
+        if !matches!(side.state, State::Lost)
+            && let Some(entry) = self.ledger.at_or_after(side.id)
+        {
+            entry.raise(Event::HttpInvalidGap);
+        }
+        self.abandon(call);
     }
 
     /// Ends the message where it stands, with as much of its head as has come.
@@ -460,6 +383,14 @@ impl Http {
 
     fn step_past(&mut self, direction: Direction) {
         let side = &mut self.sides[direction.index()];
+        if let Some(entry) = self.ledger.get(side.id)
+            && entry.content.message(direction).is_bomb()
+        {
+            self.bombs = self.bombs.saturating_add(1);
+            if self.bombs == MANY_BOMBS {
+                entry.raise(Event::HttpCompressionBombLimit);
+            }
+        }
         side.id = side.id.wrapping_add(1);
     }
 }

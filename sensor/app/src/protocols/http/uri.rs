@@ -1,6 +1,7 @@
 //! Request targets and host names, and their normal forms.
 
 use super::head::Head;
+use crate::Scratch;
 use crate::cut::{hex_pair, non_empty, parse, split_once};
 
 /// For Snort 3's `http_uri:path` and the like.
@@ -30,7 +31,7 @@ impl UriPart {
 }
 
 #[derive(Clone, Copy, Default)]
-pub(super) struct Target<'a> {
+pub(crate) struct Target<'a> {
     pub scheme: Option<&'a [u8]>,
     /// Without user and password.
     pub authority: Option<&'a [u8]>,
@@ -46,7 +47,9 @@ fn split_off(bytes: &[u8], separator: u8) -> (&[u8], Option<&[u8]>) {
 impl<'a> Target<'a> {
     pub fn of(request: &'a Head) -> Self {
         match (request.word(0), request.word(1)) {
-            (Some(b"CONNECT"), authority) => Self { authority, ..Self::default() },
+            (Some(b"CONNECT"), authority @ Some([first, ..])) if *first != b'/' => {
+                Self { authority, ..Self::default() }
+            }
             (_, target) => Self::parse(target.unwrap_or_default()),
         }
     }
@@ -103,6 +106,14 @@ pub(super) fn is_normal(target: &[u8]) -> bool {
     target.starts_with(b"/") && !odd_byte && !odd_pair
 }
 
+/// Whether a dot or a backslash is encoded twice, so that only a second decoding would show it.
+pub(super) fn hides_traversal(path: &[u8]) -> bool {
+    memchr::memchr_iter(b'%', path).any(|at| {
+        let escaped = path[at..].strip_prefix(b"%25").and_then(hex_pair);
+        matches!(escaped, Some(b'.' | b'\\'))
+    })
+}
+
 /// Undoes `%XX`, in a path also `%uXXXX`, and keeps any other percent sign.
 fn decode(mut bytes: &[u8], in_path: bool, out: &mut Vec<u8>) {
     while let Some((plain, rest)) = split_once(bytes, b'%') {
@@ -146,7 +157,7 @@ fn best_fit(code: u32) -> u8 {
     }
 }
 
-pub(super) fn normalise_path(path: &[u8], out: &mut Vec<u8>) {
+pub(crate) fn normalise_path(path: &[u8], out: &mut Vec<u8>) {
     let start = out.len();
     decode(path, true, out);
     for step in [merge_separators, narrow_utf8, resolve_dots] {
@@ -216,7 +227,7 @@ fn resolve_dots(path: &mut [u8]) -> usize {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Authority<'a> {
+pub(crate) struct Authority<'a> {
     pub host: &'a [u8],
     pub port: Option<&'a [u8]>,
 }
@@ -249,7 +260,19 @@ impl<'a> Authority<'a> {
                     && name.strip_suffix(b".").unwrap_or(name).split(|&b| b == b'.').all(is_label)
             }
         };
-        host_is_valid && self.port.is_some() == self.port_number().is_some()
+        host_is_valid && self.has_valid_port()
+    }
+
+    pub fn has_valid_port(self) -> bool {
+        self.port.is_some() == self.port_number().is_some()
+    }
+
+    pub fn lower_case_host(self, scratch: &'a Scratch) -> Option<&'a [u8]> {
+        if !self.host.iter().any(u8::is_ascii_uppercase) {
+            return non_empty(self.host);
+        }
+        let lower_case = self.host.iter().map(u8::to_ascii_lowercase);
+        Some(scratch.derive("http.host", |out| out.extend(lower_case)))
     }
 
     pub fn contradicts(self, other: Self) -> bool {

@@ -19,7 +19,7 @@ fn push_list(out: &mut Vec<u8>, list: impl Iterator<Item = u16>) {
     }
 }
 
-pub(super) fn ja3(hello: Hello, direction: Direction, out: &mut Vec<u8>) {
+pub(crate) fn ja3(hello: Hello, direction: Direction, out: &mut Vec<u8>) {
     push_decimal(out, hello.legacy_version.into());
     push_list(out, values(hello.ciphers));
     push_list(out, extension_types(hello));
@@ -29,7 +29,7 @@ pub(super) fn ja3(hello: Hello, direction: Direction, out: &mut Vec<u8>) {
     }
 }
 
-pub(super) fn ja4(hello: Hello, out: &mut Vec<u8>) {
+pub(crate) fn ja4(hello: Hello, out: &mut Vec<u8>) {
     let mut ciphers: Vec<u16> = values(hello.ciphers).collect();
     let mut extensions: Vec<u16> = extension_types(hello).collect();
     let version = match hello.versions().max().unwrap_or(hello.legacy_version) {

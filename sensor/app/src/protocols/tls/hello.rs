@@ -5,17 +5,17 @@ use weir_wire::Direction;
 use crate::Event;
 use crate::cut::Reader;
 
-pub(super) const SERVER_NAME: u16 = 0;
+pub(crate) const SERVER_NAME: u16 = 0;
 pub(super) const SUPPORTED_GROUPS: u16 = 10;
 pub(super) const POINT_FORMATS: u16 = 11;
-pub(super) const SIGNATURE_ALGORITHMS: u16 = 13;
-pub(super) const ALPN: u16 = 16;
+pub(crate) const SIGNATURE_ALGORITHMS: u16 = 13;
+pub(crate) const ALPN: u16 = 16;
 pub(super) const SESSION_TICKET: u16 = 35;
 pub(super) const EARLY_DATA: u16 = 42;
-const SUPPORTED_VERSIONS: u16 = 43;
+pub(crate) const SUPPORTED_VERSIONS: u16 = 43;
 
 #[derive(Clone, Copy)]
-pub(super) struct Hello<'a> {
+pub(crate) struct Hello<'a> {
     pub legacy_version: u16,
     pub random: &'a [u8],
     pub session: &'a [u8],
@@ -32,7 +32,7 @@ pub(super) fn is_grease(value: u16) -> bool {
 }
 
 /// A list of 16-bit values, without GREASE.
-pub(super) fn values(list: &[u8]) -> impl Iterator<Item = u16> {
+pub(crate) fn values(list: &[u8]) -> impl Iterator<Item = u16> {
     list.as_chunks()
         .0
         .iter()

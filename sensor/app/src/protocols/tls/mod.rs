@@ -1,9 +1,9 @@
 //! SSL and TLS records, up to the first encrypted application data.
 
 mod fields;
-mod fingerprint;
+pub(super) mod fingerprint;
 mod frames;
-mod hello;
+pub(super) mod hello;
 mod log;
 mod session;
 mod x509;
