@@ -29,11 +29,16 @@ def tcp(src, dst, ports, flags, seq=0, ack=0, payload=b""):
     return frame(src, dst, 6, struct.pack(">HHIIBBHHH", *ports, seq, ack, 0x50, flags, 65535, 0, 0) + payload, 16)
 
 
-def write(path, packets):
+class Cut(bytes):
+    """A frame that had one more byte on the wire."""
+
+
+def write(path, packets, link=1):
     """Write (seconds, frame) pairs as a pcap file, in order of time."""
     with path.open("wb") as capture:
-        capture.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1))
+        capture.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, link))
         for seconds, data in sorted(packets, key=lambda packet: packet[0]):
             whole, micros = divmod(round(seconds * 1e6), 10**6)
-            capture.write(struct.pack("<IIII", EPOCH + whole, micros, len(data), len(data)) + data)
+            on_wire = len(data) + isinstance(data, Cut)
+            capture.write(struct.pack("<IIII", EPOCH + whole, micros, len(data), on_wire) + data)
     return path

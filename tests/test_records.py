@@ -7,7 +7,7 @@ from conftest import need, wait_for
 from test_conformance import passes
 from test_offload import connect_a_server, download, network, scanning  # noqa: F401
 
-AGREEING = ["flow", "dns", "http", "tls", "ssh", "ftp", "ftp_data", "sip", "smb", "fileinfo"]
+AGREEING = ["flow", "dns", "http", "tls", "ssh", "ftp", "ftp_data", "sip", "smb", "fileinfo", "arp"]
 # Rules whose alerts show a transaction of each protocol.
 PROBES = [
     ("http", "filesize:>0"),

@@ -54,6 +54,9 @@ pub struct Static {
     pub vni: u32,
     /// The key of the placement hash. Set it, so that senders cannot tell where their packets go.
     pub secret: String,
+    /// `flow.tunnels` sets it. A cluster's tunnels are in its plan.
+    #[serde(skip)]
+    pub tunnels: weir_wire::TunnelConfig,
 }
 
 impl Default for Config {

@@ -6,7 +6,9 @@ use std::io::Cursor;
 
 use libfuzzer_sys::fuzz_target;
 use weir_wire::capture::Reader;
-use weir_wire::{BUCKETS, FlowKey, Packet, Placed, Placement, Placer, Time, defragmented_header};
+use weir_wire::{
+    BUCKETS, FlowKey, Packet, Placed, Placement, Placer, Time, Tunnels, defragmented_header,
+};
 
 fn visit(packet: &Packet<'_>) {
     let ip = packet.ip;
@@ -14,6 +16,7 @@ fn visit(packet: &Packet<'_>) {
     let _ = (packet.endpoints().community_id(0), FlowKey::quoted_by(packet, true));
     let _ = packet.tcp().map(|tcp| (tcp.mss(), tcp.timestamps(), tcp.has_fast_open()));
     let _ = packet.icmp().map(|icmp| (icmp.id_and_seq(), icmp.mtu()));
+    let _ = packet.examine(Tunnels::by_ends().open(packet).as_ref());
     let (key, sender) = FlowKey::of(packet, true);
     assert_eq!(key.address(sender), ip.src());
 
@@ -36,6 +39,7 @@ fuzz_target!(|data: &[u8]| {
         let mut check = |placed: Placed<'_>| {
             assert!(usize::from(placed.bucket) < BUCKETS && placed.frame.time >= latest);
             latest = placed.frame.time;
+            let _ = (placed.frame.examine(), placed.frame.contents().further().count());
             placed.frame.decode().iter().for_each(visit);
         };
         while let Ok(Some(frame)) = reader.read() {

@@ -2,6 +2,7 @@
 
 mod endpoints;
 mod link;
+mod origin;
 mod plan;
 mod settings;
 

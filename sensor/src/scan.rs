@@ -8,7 +8,7 @@ use weir_engine::{Report, Rules};
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::capture::{self, Next, Source};
-use weir_wire::{Placement, Placer, Skew, Time};
+use weir_wire::{Placement, Placer, Skew, Time, TunnelConfig, Tunnels};
 
 use crate::load::Sample;
 use crate::overload::{Levels, Overload};
@@ -68,6 +68,12 @@ impl Scan {
             bytes: 0,
             peak_memory: BTreeMap::new(),
         }
+    }
+
+    /// Those that the pool's engines were given, unless they are the defaults.
+    pub fn with_tunnels(mut self, config: &TunnelConfig) -> Self {
+        self.placer.set_tunnels(Tunnels::new(config));
+        self
     }
 
     pub fn packets(&self) -> u64 {

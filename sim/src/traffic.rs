@@ -6,6 +6,7 @@ use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use flate2::{Compression, write::GzEncoder};
 use rand::prelude::*;
 use weir_wire::build::Datagram;
+use weir_wire::protocol::GRE;
 use weir_wire::{Frame, OwnedFrame, Placement, Tcp, Time};
 
 use crate::scenario::Scenario;
@@ -73,7 +74,23 @@ fn conversation(
             .map(|port| Datagram::tcp(client, server(port), Tcp::SYN, 1, 0, b"").frame())
             .collect(),
     };
+    let frames = match number % 6 {
+        0 => frames.iter().enumerate().map(|(index, frame)| tunnelled(index, frame)).collect(),
+        _ => frames,
+    };
     (host.into(), frames.into_iter())
+}
+
+/// The packets of one conversation take turns in GRE and GTP-U, between changing ends.
+fn tunnelled(index: usize, frame: &[u8]) -> Vec<u8> {
+    let (from, to) = ([172, 16, 0, index as u8 % 3].into(), [172, 16, 1, 1].into());
+    let (ether_type, packet) = (&frame[12..14], &frame[14..]);
+    if index.is_multiple_of(2) {
+        return Datagram::ip(from, to, GRE, &[&[0, 0], ether_type, packet].concat()).frame();
+    }
+    let header = [[0x30, 0xff], (packet.len() as u16).to_be_bytes(), [0, 0], [0, 1]];
+    let [from, to] = [from, to].map(|end| SocketAddr::new(end, 2152));
+    Datagram::udp(from, to, &[header.as_flattened(), packet].concat()).frame()
 }
 
 fn v6(network: u16, host: u8) -> IpAddr {

@@ -32,6 +32,8 @@ class Probe:
     flags: Sequence[str] = ()
     # Why Suricata 8 answers otherwise, if it does.
     differs: str = ""
+    # The link type of its frames.
+    link: int = 1
 
     def rules(self):
         header = self.header if " " in self.header else f"{self.header} any any -> any any"
@@ -48,7 +50,7 @@ class Probe:
             capture = next(path.glob("input.pcap*")) if path.is_dir() else path
         else:
             timed = [item if isinstance(item, tuple) else (n / 1000, item) for n, item in enumerate(self.traffic)]
-            capture = synthetic.write(folder / "input.pcap", timed)
+            capture = synthetic.write(folder / "input.pcap", timed, self.link)
         own = (flag.replace("{folder}", str(folder)) for flag in self.flags)
         return ["-r", capture, "-l", folder, "-k", "none", *own]
 

@@ -1,5 +1,6 @@
 //! Frames from capture files and live interfaces.
 
+mod compression;
 mod error;
 mod files;
 mod input;
@@ -23,7 +24,7 @@ pub use reader::Reader;
 pub use sieve::Sieve;
 
 use crate::clock::{Corrections, Reading, SteadyClock};
-use crate::{Frame, Time};
+use crate::{Frame, LinkType, Time};
 use files::Files;
 use live::Live;
 use offload::{Completion, Status};
@@ -144,8 +145,10 @@ pub struct Source {
     sieve: Sieve,
     /// What is known about the checksums of frames that the origin has not seen to.
     checksums: Status,
-    /// The current frame, if its checksum was completed here.
+    /// The current frame, if its checksum was completed here or it is a part of an aggregate.
     completed: Vec<u8>,
+    /// The parts of an 802.11 aggregate that are still to come. Each counts as a frame.
+    parts: std::vec::IntoIter<Vec<u8>>,
     stamp: Time,
     received: u64,
 }
@@ -186,6 +189,7 @@ impl Source {
             sieve,
             checksums: Status::Unchecked,
             completed: Vec::new(),
+            parts: Default::default(),
             stamp: Time::ZERO,
             received: 0,
         }
@@ -196,6 +200,10 @@ impl Source {
     #[inline]
     pub fn read(&mut self) -> Result<Next<'_>, Error> {
         const LONG_RUN: usize = 4096;
+        if let Some(part) = self.parts.next() {
+            (self.completed, self.received) = (part, self.received + 1);
+            return Ok(Next::Frame(self.frame()));
+        }
         let mut passed = Time::ZERO;
         for _ in 0..LONG_RUN {
             match self.advance()? {
@@ -208,7 +216,12 @@ impl Source {
             if self.sieve.admit(&Frame { time, ..frame })? {
                 self.stamp = frame.time;
                 self.completed.clear();
-                if let Some(completion) = Completion::of(&frame, self.checksums) {
+                if frame.link != LinkType::ETHERNET
+                    && let Some(parts) = frame.split()
+                {
+                    self.parts = parts.into_iter();
+                    self.completed = self.parts.next().unwrap_or_default();
+                } else if let Some(completion) = Completion::of(&frame, self.checksums) {
                     self.completed.extend_from_slice(frame.data);
                     completion.apply(&mut self.completed);
                 }
@@ -223,8 +236,11 @@ impl Source {
     #[inline(always)]
     pub fn frame(&self) -> Frame<'_> {
         let (frame, time) = current(&self.origin, &self.sorter);
-        let data = if self.completed.is_empty() { frame.data } else { &self.completed };
-        Frame { time, data, ..frame }
+        if self.completed.is_empty() {
+            return Frame { time, ..frame };
+        }
+        let wire_len = (self.completed.len() + frame.missing()) as u32;
+        Frame { time, data: &self.completed, wire_len, ..frame }
     }
 
     /// What the capture says that frame's time is.

@@ -1,16 +1,24 @@
 //! Borrowed views of a frame's headers, each checked once.
 
+mod arp;
+mod contents;
+mod event;
+mod examine;
 mod ip;
 mod link;
 mod malformed;
 mod transport;
 mod tunnel;
+mod wifi;
 
+pub use arp::Arp;
+pub use contents::Contents;
+pub use event::{DecodeEvent, DecodeEvents};
 pub use ip::{Fragment, Ip, defragmented_header};
 pub use link::Vlans;
 pub use malformed::Malformed;
 pub use transport::{Icmp, Quoted, Sctp, Tcp, Transport, Udp};
-pub use tunnel::{MAX_TUNNEL_DEPTH, Tunnel};
+pub use tunnel::{Carried, MAX_TUNNEL_DEPTH, Tunnel, TunnelConfig, Tunnels};
 
 use crate::checksum::Checksum;
 use crate::{Endpoints, Frame};
@@ -26,10 +34,11 @@ pub mod protocol {
     pub const GRE: u8 = 47;
     pub const ESP: u8 = 50;
     pub const ICMPV6: u8 = 58;
+    pub const L2TP: u8 = 115;
     pub const SCTP: u8 = 132;
 }
 
-/// The UDP ports on which tunnels are recognised.
+/// The usual UDP ports of some tunnels. [`TunnelConfig`] has them all.
 pub mod port {
     pub const TEREDO: u16 = 3544;
     pub const VXLAN: u16 = 4789;
@@ -50,6 +59,8 @@ pub struct Packet<'a> {
     pub depth: u8,
     /// Tells apart equal addresses in different tunnels; zero outside any.
     pub scope: u32,
+    /// Empty, unless someone has filled it in from [`Packet::examine`].
+    pub events: DecodeEvents,
 }
 
 impl<'a> Frame<'a> {
@@ -63,7 +74,7 @@ impl<'a> Frame<'a> {
 
     /// The EtherType of what the link header and its tags carry. Up to 1,500 it is an 802.3 length.
     pub fn ether_type(&self) -> Option<u16> {
-        link::last_type(link::first_layer(self.link, self.data).ok()?)
+        self.contents().ether_type()
     }
 }
 
@@ -71,6 +82,14 @@ impl<'a> Packet<'a> {
     /// Decodes a whole IPv4 or IPv6 packet.
     pub fn from_ip(bytes: &'a [u8]) -> Result<Self, Malformed> {
         Self::parse(Network::by_version(bytes)?, 0, Vlans::default())
+    }
+
+    /// Reads the first bytes of the payload of a datagram whose first fragment has this header.
+    pub(crate) fn from_start(header: &[u8], payload: &[u8], room: &'a mut Vec<u8>) -> Option<Self> {
+        *room =
+            defragmented_header(header, usize::from(u16::MAX).checked_sub(header.len())?).ok()?;
+        room.extend_from_slice(payload);
+        Self::parse(Network::by_version(room).ok()?, ip::CUT_UNKNOWN, Vlans::default()).ok()
     }
 
     #[inline]
@@ -81,7 +100,7 @@ impl<'a> Packet<'a> {
         };
         let (transport, payload) =
             if ip.is_fragment() { (Transport::Fragment, &[][..]) } else { Transport::parse(&ip) };
-        Ok(Self { vlans, ip, transport, payload, depth: 0, scope: 0 })
+        Ok(Self { vlans, ip, transport, payload, depth: 0, scope: 0, events: DecodeEvents::NONE })
     }
 
     /// Decodes the datagram that this fragment completed, in the same VLAN and tunnel.

@@ -2,6 +2,9 @@
 
 use crate::Time;
 
+/// The most bytes of a frame that weir takes from an interface.
+pub(crate) const SNAP_LENGTH: usize = 256 << 10;
+
 /// A `LINKTYPE_` number of the capture formats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize, serde::Serialize)]
 pub struct LinkType(pub u16);
@@ -18,10 +21,17 @@ impl LinkType {
     pub const PPPOE: Self = Self(51);
     pub const RAW: Self = Self(101);
     pub const CISCO_HDLC: Self = Self(104);
+    pub const WIFI: Self = Self(105);
     pub const LOOP: Self = Self(108);
     pub const LINUX_COOKED: Self = Self(113);
+    pub const PFLOG: Self = Self(117);
+    pub const WIFI_PRISM: Self = Self(119);
+    pub const WIFI_RADIOTAP: Self = Self(127);
+    pub const WIFI_AVS: Self = Self(163);
+    pub const PPI: Self = Self(192);
     pub const IPV4: Self = Self(228);
     pub const IPV6: Self = Self(229);
+    pub const NFLOG: Self = Self(239);
     pub const LINUX_COOKED_2: Self = Self(276);
 }
 

@@ -64,6 +64,9 @@ fn icmp_counterpart(protocol: u8, kind: u8) -> Option<u8> {
     })
 }
 
+/// A bit that no VLAN id has.
+const CARRIER: u16 = 0x8000;
+
 /// The identity of a flow, the same in both directions: the lower end comes first.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize, serde::Serialize,
@@ -99,6 +102,26 @@ impl FlowKey {
     pub fn quoted_by(error: &Packet<'_>, by_vlan: bool) -> Option<(Self, usize)> {
         let quoted = error.quoted()?;
         Some(Self::new(error, &quoted.ip, quoted.ports()?, by_vlan))
+    }
+
+    /// This key of a tunnel's own flow, narrowed to the packets that are placed by `inner`. `None`
+    /// if that is a fragment, which does not say where it belongs.
+    pub fn carrying(mut self, inner: &Packet<'_>) -> Option<Self> {
+        let (ip, ports) = match inner.quoted() {
+            Some(quoted) => (quoted.ip, quoted.ports()),
+            None if inner.ip.is_fragment() => return None,
+            None => (inner.ip, inner.ports()),
+        };
+        self.scope = Self::new(inner, &ip, ports.unwrap_or_default(), false)
+            .0
+            .flow_id(Time(self.scope.into())) as u32;
+        self.vlans[0] |= CARRIER;
+        Some(self)
+    }
+
+    /// Whether it comes from [`FlowKey::carrying`].
+    pub fn is_carrier(&self) -> bool {
+        self.vlans[0] & CARRIER != 0
     }
 
     #[inline]

@@ -16,8 +16,9 @@ pub mod udp;
 pub use capture::Config;
 pub use clock::Skew;
 pub use decode::{
-    Fragment, Icmp, Ip, MAX_TUNNEL_DEPTH, Malformed, Packet, Quoted, Sctp, Tcp, Transport, Tunnel,
-    Udp, Vlans, defragmented_header, port, protocol,
+    Arp, Carried, Contents, DecodeEvent, DecodeEvents, Fragment, Icmp, Ip, MAX_TUNNEL_DEPTH,
+    Malformed, Packet, Quoted, Sctp, Tcp, Transport, Tunnel, TunnelConfig, Tunnels, Udp, Vlans,
+    defragmented_header, port, protocol,
 };
 pub use direction::Direction;
 pub use frame::{Frame, LinkType, OwnedFrame};

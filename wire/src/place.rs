@@ -3,8 +3,9 @@
 mod fragments;
 mod hash;
 mod run;
+mod start;
 
-use crate::{Frame, LinkType, Packet, Skew, Time, protocol};
+use crate::{Carried, Frame, LinkType, Packet, Skew, Time, Transport, Tunnels, protocol};
 use fragments::Datagrams;
 use hash::BucketHash;
 pub use run::{Piece, Run};
@@ -49,6 +50,7 @@ pub struct PlacerCounters {
 
 pub struct Placer {
     hash: BucketHash,
+    tunnels: Tunnels,
     datagrams: Datagrams,
     order: Order,
     time_corrected: u64,
@@ -76,10 +78,16 @@ impl Placer {
     pub fn new(placement: Placement, secret: &[u8], balancer: u16) -> Self {
         Self {
             hash: BucketHash::new(placement, secret),
+            tunnels: Tunnels::default(),
             datagrams: Datagrams::default(),
             order: Order { balancer, arrived: 0, emitted: 0, now: Time::ZERO },
             time_corrected: 0,
         }
+    }
+
+    /// They must be those that the frames are inspected with.
+    pub fn set_tunnels(&mut self, tunnels: Tunnels) {
+        self.tunnels = tunnels;
     }
 
     /// Usually emits just `frame`. A fragment that needs its first is held instead, and is emitted
@@ -191,7 +199,6 @@ impl Placer {
     /// The common case without the decoder: Ethernet, IPv4 without options, TCP or plain UDP.
     #[inline(always)]
     fn plain_bucket(&self, frame: &Frame<'_>) -> Option<u16> {
-        use crate::port::{GENEVE, VXLAN};
         let head = frame.data.first_chunk::<38>().filter(|_| frame.link == LinkType::ETHERNET)?;
         let be16 = |at: usize| u16::from_be_bytes([head[at], head[at + 1]]);
         let be32 =
@@ -200,7 +207,7 @@ impl Placer {
         let ports = (be16(34), be16(36));
         let is_plain = match head[23] {
             protocol::TCP => true,
-            protocol::UDP => !matches!(ports, (VXLAN | GENEVE, _) | (_, VXLAN | GENEVE)),
+            protocol::UDP => !self.tunnels.may_use(ports),
             _ => false,
         };
         (is_whole_ipv4 && is_plain).then_some(self.hash.of_v4((be32(26), be32(30)), ports))
@@ -222,10 +229,35 @@ impl Placer {
         if let Some(quoted) = packet.quoted() {
             return Some(self.hash.of(&quoted.ip, quoted.ports()));
         }
-        match packet.inner() {
-            Some((tunnel, Ok(inner))) if tunnel.is_mirror() => self.bucket(&inner, holdable),
-            _ => Some(self.hash.of(&packet.ip, packet.ports())),
+        let own = self.hash.of(&packet.ip, packet.ports());
+        match self.tunnels.open(packet).filter(|carried| carried.is_transparent) {
+            Some(carried) if carried.fragment.is_some() => {
+                self.piece_bucket(packet, &carried, own, holdable)
+            }
+            Some(carried) => {
+                carried.contents.packet().map_or(Some(own), |inner| self.bucket(&inner, holdable))
+            }
+            None => Some(own),
         }
+    }
+
+    /// For a piece of a frame that the tunnel itself has cut. `own` is the tunnel's bucket.
+    fn piece_bucket(
+        &mut self,
+        carrier: &Packet<'_>,
+        carried: &Carried<'_>,
+        own: u16,
+        holdable: Option<&Frame<'_>>,
+    ) -> Option<u16> {
+        let bytes = carried.as_ip_fragment(carrier);
+        let Ok(Packet { ip, .. }) = Packet::from_ip(&bytes) else { return Some(own) };
+        let (key, now) = (self.hash.datagram_key(&ip), self.order.now);
+        if carried.fragment.is_some_and(|fragment| fragment.offset > 0) {
+            let holdable = holdable.map(|frame| (frame, self.order.arrived));
+            return self.datagrams.later(key, &ip, own, holdable, now);
+        }
+        let wanted = carried.contents.packet().ok().and_then(|inner| self.bucket(&inner, None));
+        Some(self.datagrams.first(key, &ip, wanted.unwrap_or(own), now))
     }
 
     fn fragment_bucket(
@@ -239,6 +271,7 @@ impl Placer {
         let first_can_decide = ip.is_v6()
             || match ip.protocol() {
                 protocol::UDP | protocol::GRE | protocol::ICMP | protocol::ICMPV6 => true,
+                protocol::IPV4 | protocol::IPV6 | protocol::L2TP => true,
                 protocol::TCP | protocol::SCTP => self.hash.uses_ports(),
                 _ => false,
             };
@@ -246,12 +279,34 @@ impl Placer {
             return Some(by_pair);
         }
         let (key, now) = (self.hash.datagram_key(ip), self.order.now);
-        if ip.fragment().is_some_and(|fragment| fragment.offset > 0) {
-            let holdable = holdable.map(|frame| (frame, self.order.arrived));
-            return self.datagrams.later(key, ip, by_pair, holdable, now);
+        if ip.fragment().is_some_and(|fragment| fragment.offset == 0) {
+            let start = packet.datagram_start();
+            let may_wait = holdable.is_some() && ip.payload().len() < start::DECISIVE;
+            if !(may_wait && start.is_some_and(|start| self.ends_in_a_tunnel(start))) {
+                let wanted = start.and_then(|start| self.bucket(&start, None));
+                return Some(self.datagrams.first(key, ip, wanted.unwrap_or(by_pair), now));
+            }
+            self.datagrams.reuse(key);
         }
-        let wanted = packet.datagram_start().and_then(|start| self.bucket(&start, None));
-        Some(self.datagrams.first(key, ip, wanted.unwrap_or(by_pair), now))
+        let holdable = holdable.map(|frame| (frame, self.order.arrived));
+        let bucket = self.datagrams.later(key, ip, by_pair, holdable, now);
+        let mut room = Vec::new();
+        if bucket.is_none()
+            && let Some((header, payload, is_all)) = self.datagrams.start(key)
+            && let Some(start) = Packet::from_start(header, &payload, &mut room)
+            && (is_all || !self.ends_in_a_tunnel(start))
+        {
+            let wanted = self.bucket(&start, None);
+            self.datagrams.settle(key, wanted.unwrap_or(by_pair));
+        }
+        bucket
+    }
+
+    /// Whether the start of a datagram may be too short to show the packet that it carries.
+    fn ends_in_a_tunnel(&self, start: Packet<'_>) -> bool {
+        let last = self.tunnels.innermost(start);
+        let is_cut = matches!(last.transport, Transport::Malformed(_) | Transport::Icmp(_));
+        is_cut && last.depth > start.depth || self.tunnels.is_candidate(&last)
     }
 
     #[cold]

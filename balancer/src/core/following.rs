@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_proto::{Orders, Plan, Sensor};
 use weir_wire::link::{Ends, Sender};
-use weir_wire::{Placement, Placer, Skew};
+use weir_wire::{Placement, Placer, Skew, TunnelConfig, Tunnels};
 
 use super::grid::Grid;
 use super::{Core, Duty, Link, sum};
@@ -100,12 +100,14 @@ impl Core {
                 return duty.grid.seat_links(plan, links);
             }
             Some(duty) => {
+                duty.placer.set_tunnels(tunnels_of(plan));
                 let old = std::mem::replace(&mut duty.grid, Grid::new(plan, links, self.lossless));
                 self.retire(&old);
             }
             None => {
                 let placement = placement_of(plan);
                 let mut placer = Placer::new(placement, &slot.secret, slot.id);
+                placer.set_tunnels(tunnels_of(plan));
                 let input_time = self.timeline.aligned(self.input_time).unwrap_or_default();
                 placer.advance(self.time.max(input_time), |_| {});
                 let grid = Grid::new(plan, links, self.lossless);
@@ -136,4 +138,18 @@ fn placement_of(plan: &Plan) -> Placement {
         weir_proto::Placement::Pair => Placement::Pair,
         weir_proto::Placement::Flow => Placement::Flow,
     }
+}
+
+/// Keys that the plan lacks have their defaults, as on a sensor. Those of later releases are skipped.
+fn tunnels_of(plan: &Plan) -> Tunnels {
+    let mut config = serde_json::to_value(TunnelConfig::default()).unwrap_or_default();
+    for (key, text) in plan.settings.iter().flat_map(|settings| &settings.values) {
+        if let Some(value) = key.strip_prefix("flow.tunnels.").and_then(|key| config.get_mut(key)) {
+            *value = serde_json::from_str(text).unwrap_or_default();
+        }
+    }
+    Tunnels::new(&serde_json::from_value(config).unwrap_or_else(|error| {
+        tracing::warn!("the plan's flow.tunnels cannot be read, so the defaults hold: {error}");
+        TunnelConfig::default()
+    }))
 }

@@ -65,7 +65,7 @@ impl Fixed {
         placement: Placement,
         config: &Config,
     ) -> Result<Self, Error> {
-        let Static { targets: names, format, vni, secret } = config.fixed.clone();
+        let Static { targets: names, format, vni, secret, tunnels } = config.fixed.clone();
         let targets = names.iter().map(|name| resolve(name, format.port()));
         let targets = targets.collect::<Result<Vec<_>, _>>()?;
         let spreader = Spreader {
@@ -78,8 +78,10 @@ impl Fixed {
             sent: vec![0; names.len()],
             dropped: BTreeMap::new(),
         };
+        let mut placer = Placer::new(placement, secret.as_bytes(), lane);
+        placer.set_tunnels(weir_wire::Tunnels::new(&tunnels));
         Ok(Self {
-            placer: Placer::new(placement, secret.as_bytes(), lane),
+            placer,
             spreader,
             names,
             reads_files: !config.input.files.is_empty(),

@@ -44,7 +44,8 @@ impl Args {
 
 pub fn run(args: Args) -> Result<()> {
     ReloadSignal::decline("a balancer")?;
-    let config = args.settings()?.config;
+    let mut config = args.settings()?.config;
+    config.balancer.fixed.tunnels = config.flow.tunnels.clone();
     let setup = Setup {
         balancer: &config.balancer,
         capture: &config.capture,

@@ -138,7 +138,8 @@ fn start(
     if config.sensor.profile_rules {
         pool.measure(true);
     }
-    Ok(Scan::new(source, config.placement, pool, live.then_some(&config.sensor.overload)))
+    let scan = Scan::new(source, config.placement, pool, live.then_some(&config.sensor.overload));
+    Ok(scan.with_tunnels(&config.flow.tunnels))
 }
 
 /// Returns at the end of the input, or once the recorder has failed.

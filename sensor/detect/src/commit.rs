@@ -124,6 +124,9 @@ impl<'a> Commit<'a> {
     fn verify_packet_rules(&mut self) {
         let rules = &self.detector.packet_rules;
         self.tools.queue.extend(rules.waiting_for(self.marks.bits()));
+        if let Some(packet) = self.subject.packet {
+            self.tools.queue.extend(rules.by_decode_events(packet.events));
+        }
         self.tools.queue.extend(rules.raised_by(self.findings));
         self.sort_queue();
         while let Some(rule) = self.tools.queue.pop() {

@@ -1,6 +1,7 @@
 //! The keywords that test something other than the bytes of a buffer.
 
 pub mod control;
+pub mod decoding;
 pub mod fact;
 pub mod file;
 pub mod flow;

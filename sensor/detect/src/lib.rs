@@ -9,6 +9,7 @@ mod check;
 mod class;
 mod commit;
 mod config;
+mod decode_rules;
 mod detector;
 mod keyword;
 mod labels;

@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use weir_flow::{Findings, StreamEvent};
 use weir_matcher::Builder;
 use weir_rules::PortSet;
-use weir_wire::{Direction, protocol};
+use weir_wire::{DecodeEvent, DecodeEvents, Direction, protocol};
 
 use crate::Subject;
 use crate::check::Check;
@@ -113,6 +113,7 @@ pub struct PacketRules {
     /// Rules with no clue.
     unfiltered: Vec<u32>,
     by_flowbit: HashMap<Name, Vec<u32>>,
+    by_decode_event: Vec<(DecodeEvent, u32)>,
     by_stream_event: Vec<(StreamEvent, u32)>,
 }
 
@@ -122,6 +123,7 @@ impl PacketRules {
             groups: Vec::new(),
             unfiltered: Vec::new(),
             by_flowbit: HashMap::new(),
+            by_decode_event: Vec::new(),
             by_stream_event: Vec::new(),
         };
         let mut clues: HashMap<GroupKey, Vec<(Choice, u32)>> = HashMap::new();
@@ -130,6 +132,10 @@ impl PacketRules {
         {
             if let Some(event) = signature.stream_event() {
                 rules.by_stream_event.push((event, index));
+                continue;
+            }
+            if let Some(event) = signature.decode_event() {
+                rules.by_decode_event.push((event, index));
                 continue;
             }
             let sizes = if signature.kind == Kind::Packet {
@@ -251,6 +257,12 @@ impl PacketRules {
     pub fn raised_by(&self, findings: Findings) -> impl Iterator<Item = u32> {
         let rules = if findings.has_events() { &self.by_stream_event[..] } else { &[] };
         rules.iter().filter(move |(event, _)| findings.has(*event)).map(|&(_, rule)| rule)
+    }
+
+    #[inline]
+    pub fn by_decode_events(&self, events: DecodeEvents) -> impl Iterator<Item = u32> {
+        let rules = if events == DecodeEvents::NONE { &[] } else { &self.by_decode_event[..] };
+        rules.iter().filter(move |(event, _)| events.has(*event)).map(|&(_, rule)| rule)
     }
 
     pub fn memory(&self) -> usize {

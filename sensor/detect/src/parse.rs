@@ -201,6 +201,9 @@ impl Draft<'_> {
             },
             "stream-event" => self.extras.tcp_tests.push(TcpTest::event(argument)?),
             "tcp.session" => self.extras.tcp_tests.push(TcpTest::phases(argument)?),
+            "engine-event" if unquoted(argument).starts_with("stream.") => {
+                self.extras.tcp_tests.push(TcpTest::event(&unquoted(argument)["stream.".len()..])?);
+            }
             "ip_proto" => self.scope.keep_ip_protocols(ip_protocols(argument)?)?,
             "l3_proto" => {
                 let families = [("ipv4", false), ("ip4", false), ("ipv6", true), ("ip6", true)];

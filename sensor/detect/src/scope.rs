@@ -235,6 +235,16 @@ impl Scope {
             && self.services.is_none_or(|services| !services.excluded.contains(app))
     }
 
+    /// It asks nothing of a packet's addresses, ports or protocols.
+    pub fn is_everything(&self) -> bool {
+        let is_any = |end: &Endpoint| end.ports.is_any() && end.addresses.is_any();
+        is_any(&self.source)
+            && is_any(&self.destination)
+            && self.ip_protocols.0 == [u64::MAX; 4]
+            && self.directions == [true; 2]
+            && (self.v6, self.apps) == (None, None)
+    }
+
     /// Few flows are within it, for its ports or its application protocol.
     pub fn is_narrow(&self) -> bool {
         let is_few = |end: &Endpoint| {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use weir_app::{Expectations, Section};
 use weir_detect::Detector;
 use weir_flow::{Flows, Fragments, Handshakes, allocation};
-use weir_wire::Time;
+use weir_wire::{MAX_TUNNEL_DEPTH, Time};
 
 use crate::session::{Owned, Session};
 use crate::trails::Trails;
@@ -49,6 +49,8 @@ pub(crate) struct State {
     pub trails: Trails,
     /// Sections that could not be read, until they are counted.
     pub skipped: usize,
+    /// Some flows came here with the ends of their tunnel in their key.
+    pub has_flows_by_ends: bool,
     /// Only an identity: the detector that the marks and classes are for.
     pub detector: Weak<Detector>,
 }
@@ -169,8 +171,11 @@ impl State {
         }
         self.detector = Arc::downgrade(detector);
         self.owned = Owned::default();
+        self.has_flows_by_ends = false;
         for position in self.flows.positions() {
             self.flows.update(position, |flow| {
+                let key = flow.key();
+                self.has_flows_by_ends |= key.scope > MAX_TUNNEL_DEPTH.into() && !key.is_carrier();
                 let session = &mut flow.attached;
                 self.skipped += session.drop_unreadable();
                 detector.adopt(&mut session.marks);

@@ -4,6 +4,7 @@ mod admission;
 mod conversation;
 mod datagrams;
 mod datasets;
+mod decoding;
 mod detection;
 mod files;
 mod follower;
@@ -12,13 +13,14 @@ mod hits;
 mod logging;
 mod parsing;
 mod recorder;
+mod tunnels;
 
 use std::sync::Arc;
 
 use weir_detect::{Match, Scratch};
 use weir_flow::Workspace;
 use weir_proto::{Hit, Origin};
-use weir_wire::{Malformed, Packet, Placed, Skew, Tunnel};
+use weir_wire::{Malformed, Packet, Placed, Skew, Tunnels};
 
 use crate::bucket::State;
 use crate::census::Failures;
@@ -60,6 +62,9 @@ pub(crate) struct Inspector {
     pub app_counters: weir_app::Counters,
     app_config: weir_app::Config,
     app_scratch: weir_app::Scratch,
+    tunnels: Tunnels,
+    /// Some rule or log wants decode events.
+    examines_headers: bool,
     flood: FloodDetector,
     takes_census: bool,
     failures: Failures,
@@ -107,6 +112,8 @@ impl Inspector {
             app_counters: weir_app::Counters::default(),
             app_config: settings.app.clone(),
             app_scratch: weir_app::Scratch::default(),
+            tunnels: Tunnels::new(&settings.flow.tunnels),
+            examines_headers: false,
             flood: FloodDetector::new(settings.engine.flood.clone()),
             takes_census: settings.census && settings.engine.flood.enabled,
             failures: Failures::default(),
@@ -125,6 +132,7 @@ impl Inspector {
     /// Whatever `new` takes from the settings must be set here too.
     pub fn configure(&mut self, settings: &Settings) {
         self.workspace.config = settings.flow.clone();
+        self.tunnels = Tunnels::new(&settings.flow.tunnels);
         self.logs.configure(settings);
         self.app_config = settings.app.clone();
         self.set_rules(self.rules.clone());
@@ -156,21 +164,18 @@ impl Inspector {
         let length = placed.frame.wire_len;
         self.tallies.count(Tally::Packets);
         self.tallies.add(Tally::Bytes, length);
+        let (skew, origin) = (self.skew, Origin::Wire);
+        let provenance =
+            Provenance { placed, skew, origin, outer: None, length, reassemblies: 0, loan };
         match packet {
             Ok(packet) => {
                 self.tallies.add(Tally::Truncated, packet.ip.missing() > 0);
-                let provenance = Provenance {
-                    placed,
-                    skew: self.skew,
-                    origin: Origin::Wire,
-                    outer: None,
-                    length,
-                    reassemblies: 0,
-                    loan,
-                };
                 return self.packet(state, packet, &provenance, hits);
             }
-            Err(why) => self.give_up_decoding(*why, Kind::of_frame(&placed.frame, *why), length),
+            Err(why) => self.give_up_on(&placed.frame.contents(), *why, &provenance),
+        }
+        if self.examines_headers {
+            self.inspect_undecoded(&provenance, hits);
         }
         false
     }
@@ -182,31 +187,21 @@ impl Inspector {
         provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
+        let examined;
+        let packet = if self.examines_headers {
+            examined = self.examined(state, packet, provenance);
+            &examined
+        } else {
+            packet
+        };
         if packet.tcp().is_some() {
             self.admit(state, packet, provenance, hits)
         } else if packet.ip.is_fragment() {
             self.inspect_alone(packet, provenance, hits);
             self.defragment(state, packet, provenance, hits);
             true
-        } else if let Some((tunnel, inner)) = packet.inner() {
-            let mut changed = false;
-            match inner {
-                Ok(inner) => {
-                    changed = self.enter(state, (packet, tunnel), &inner, provenance, hits)
-                }
-                Err(why) => {
-                    self.give_up_decoding(why, Kind::of_inner(packet, why), provenance.length)
-                }
-            }
-            // The payload has been inspected as the inner packet.
-            let packet =
-                &Packet { payload: if inner.is_ok() { &[] } else { packet.payload }, ..*packet };
-            if tunnel.is_mirror() {
-                self.inspect_alone(packet, provenance, hits);
-            } else {
-                changed |= self.admit(state, packet, provenance, hits);
-            }
-            changed
+        } else if let Some(carried) = self.tunnels.open(packet) {
+            self.open_tunnel(state, packet, &carried, provenance, hits)
         } else {
             if let Some(kind) = Kind::of_transport(packet) {
                 self.unread.count(kind, provenance.length);
@@ -218,36 +213,6 @@ impl Inspector {
     fn give_up_decoding(&mut self, why: Malformed, kind: Kind, length: u32) {
         self.malformed[why as usize] += 1;
         self.unread.count(kind, length);
-    }
-
-    fn enter(
-        &mut self,
-        state: &mut State,
-        (carrier, tunnel): (&Packet<'_>, Tunnel),
-        inner: &Packet<'_>,
-        provenance: &Provenance<'_>,
-        hits: &mut Vec<Hit>,
-    ) -> TablesChanged {
-        self.tallies.count(Tally::Tunnelled);
-        let origin = match tunnel {
-            Tunnel::Gre | Tunnel::Erspan => Origin::Gre,
-            Tunnel::Vxlan => Origin::Vxlan,
-            Tunnel::Geneve => Origin::Geneve,
-            Tunnel::Teredo => Origin::Teredo,
-            Tunnel::IpInIp if carrier.ip.is_v6() => Origin::Ipv6Tunnel,
-            Tunnel::IpInIp => Origin::Ipv4Tunnel,
-        };
-        let endpoints =
-            provenance.outer.map_or_else(|| carrier.endpoints(), |outer| outer.endpoints);
-        let outer = Outer { endpoints, depth: inner.depth };
-        let link = if tunnel == Tunnel::Erspan { ETHERNET_HEADER } else { 0 };
-        let length = (link + inner.ip.bytes().len() + inner.ip.missing()) as u32;
-        self.packet(
-            state,
-            inner,
-            &Provenance { origin, outer: Some(&outer), length, ..*provenance },
-            hits,
-        )
     }
 
     fn defragment(

@@ -147,12 +147,14 @@ struct Known {
 /// Runs batches ahead on copies of their flows.
 pub(crate) struct Forecast {
     workspace: Workspace,
+    tunnels: weir_wire::Tunnels,
 }
 
 impl Forecast {
     pub fn new(settings: &Settings) -> Self {
         // Checking twice would cost more than the rare wrong forecast.
         Self {
+            tunnels: weir_wire::Tunnels::new(&settings.flow.tunnels),
             workspace: Workspace::new(weir_flow::Config {
                 checksums: false,
                 ..settings.flow.clone()
@@ -173,10 +175,8 @@ impl Forecast {
             Jobs { detector: Arc::clone(detector), bytes, scans, next: AtomicUsize::new(0) };
         let mut copies = BTreeMap::new();
         for (at, placed) in batch.iter().enumerate() {
-            let Ok(mut packet) = placed.frame.decode() else { continue };
-            while let Some((_, Ok(inner))) = packet.inner() {
-                packet = inner;
-            }
+            let Ok(packet) = placed.frame.decode() else { continue };
+            let packet = self.tunnels.innermost(packet);
             let config = &self.workspace.config;
             let Some((key, sender)) = key_of(&packet, config.by_vlan) else { continue };
             let (time, midstream) = (placed.frame.time, config.midstream);

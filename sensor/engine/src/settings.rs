@@ -16,6 +16,8 @@ pub struct Config {
     /// For log records. `outputs.eve.community_id_seed` sets it.
     #[serde(skip)]
     pub community_id_seed: u16,
+    /// `anomaly` records are written for decode events too.
+    pub decode_anomalies: bool,
     /// When new connections to one host count as a flood, and what is done then.
     pub flood: FloodConfig,
     /// When a flow counts as an elephant.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use weir_app::Protocol;
-use weir_wire::{Frame, Malformed, Packet, Transport, protocol};
+use weir_wire::{Contents, LinkType, Malformed, Packet, Transport, protocol};
 
 use crate::report::{Tally, Warning};
 
@@ -14,7 +14,7 @@ const MAX_KINDS: usize = 64;
 const WARNING_PERCENT: Amount = Amount { bytes: 10, packets: 50 };
 const KINDS_NAMED: usize = 5;
 
-/// Tunnels over UDP that weir does not open, by their usual port.
+/// Tunnels over UDP by their usual port, for the datagrams that weir does not open.
 const UDP_TUNNELS: [(u16, &str); 12] = [
     (1194, "openvpn"),
     (1701, "l2tp"),
@@ -42,18 +42,13 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    pub fn of_frame(frame: &Frame<'_>, why: Malformed) -> Self {
+    /// For what a frame on `link`, or a tunnel in it, holds.
+    pub fn of_contents(contents: &Contents<'_>, why: Malformed, link: LinkType) -> Self {
         match why {
-            Malformed::UnknownLinkType => Self::LinkType(frame.link.0),
-            Malformed::NotIp => frame.ether_type().map_or(Self::Malformed(why), Self::EtherType),
+            Malformed::UnknownLinkType => Self::LinkType(link.0),
+            Malformed::NotIp => contents.ether_type().map_or(Self::Malformed(why), Self::EtherType),
             _ => Self::Malformed(why),
         }
-    }
-
-    /// For the packet inside `carrier`.
-    pub fn of_inner(carrier: &Packet<'_>, why: Malformed) -> Self {
-        let ether_type = carrier.inner_ether_type().filter(|_| why == Malformed::NotIp);
-        ether_type.map_or(Self::Malformed(why), Self::EtherType)
     }
 
     /// For a packet that is neither TCP nor a fragment, and in no tunnel that weir opens.

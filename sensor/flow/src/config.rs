@@ -2,6 +2,7 @@
 
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
+use weir_wire::TunnelConfig;
 
 use crate::{OverlapConfig, Timeouts};
 
@@ -15,6 +16,8 @@ pub struct Config {
     pub checksums: bool,
     /// Packets with different VLAN tags belong to different flows.
     pub by_vlan: bool,
+    /// The UDP ports of tunnels, and whether their ends tell flows apart.
+    pub tunnels: TunnelConfig,
     /// Keep unanswered TCP connection attempts in a few bytes each.
     pub compressor: bool,
     /// Leave TCP's urgent bytes in the stream, as a receiver with `SO_OOBINLINE` does.
@@ -36,6 +39,7 @@ impl Default for Config {
             midstream: false,
             checksums: true,
             by_vlan: false,
+            tunnels: TunnelConfig::default(),
             compressor: true,
             urgent_inline: false,
             depth: ByteSize::mib(1),

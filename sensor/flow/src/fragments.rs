@@ -150,6 +150,15 @@ impl Fragments {
         whole
     }
 
+    /// Whether `packet` is a fragment with a place that an earlier one has filled in part.
+    pub fn overlaps(&self, packet: &Packet<'_>, by_vlan: bool) -> bool {
+        let Some(fragment) = packet.ip.fragment() else { return false };
+        let start = u64::from(fragment.offset);
+        let range = start..start + packet.ip.payload().len() as u64;
+        let position = self.datagrams.find(&Key::of(packet, fragment.id, by_vlan));
+        position.is_some_and(|position| self.datagrams.get(position).pieces.overlaps(range))
+    }
+
     /// Nothing expires before this.
     #[inline]
     pub fn earliest(&self) -> Time {

@@ -64,6 +64,11 @@ impl Pieces {
         self.list.iter()
     }
 
+    pub fn overlaps(&self, range: Range<u64>) -> bool {
+        let next = self.list.get(self.list.partition_point(|piece| piece.end() <= range.start));
+        next.is_some_and(|piece| piece.start < range.end)
+    }
+
     pub fn pop_front(&mut self) -> Option<Piece> {
         self.remove(0)
     }

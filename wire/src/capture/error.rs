@@ -23,7 +23,9 @@ pub enum Cause {
     NotACapture,
     #[error("the file is empty, so it is not a pcap or pcapng capture")]
     Empty,
-    #[error("compressed with {0}; weir reads gzip, so unpack it or pipe it to `-r -`")]
+    #[error(
+        "compressed with {0}, and no capture can be unpacked from it; weir reads gzip, zstd, xz, bzip2 and lz4"
+    )]
     Compressed(&'static str),
     #[error("the folder holds no pcap or pcapng capture")]
     NoCaptures,
@@ -63,7 +65,7 @@ impl From<io::Error> for Fault {
         match (error.kind(), error.raw_os_error()) {
             (io::ErrorKind::UnexpectedEof, _) => Self::Truncated,
             (io::ErrorKind::WouldBlock, _) => Self::Io(error),
-            (_, None) => Self::Corrupt("its gzip data is damaged"),
+            (_, None) => Self::Corrupt("its compressed data is damaged"),
             _ => Self::Io(error),
         }
     }

@@ -3,6 +3,7 @@
 use std::io::{self, Read};
 use std::ops::Range;
 
+use super::compression::Compression;
 use super::error::Fault;
 
 pub(super) struct Input {
@@ -21,10 +22,10 @@ impl Input {
     }
 
     /// The same bytes, decompressed.
-    pub fn gunzip(self) -> Self {
+    pub fn unpack(self, compression: Compression) -> Result<Self, Fault> {
         let unread = io::Cursor::new(self.buffer[self.start..self.end].to_vec());
-        let stream = Box::new(flate2::read::MultiGzDecoder::new(unread.chain(self.stream)));
-        Self { stream, buffer: self.buffer, start: 0, end: 0, unwanted: 0 }
+        let stream = compression.unpack(unread.chain(self.stream))?;
+        Ok(Self { stream, buffer: self.buffer, start: 0, end: 0, unwanted: 0 })
     }
 
     /// The next `count` bytes, or fewer if the stream ends. Earlier ranges are then void.

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::ops::Range;
 
+use super::compression::Compression;
 use super::error::{Cause, Fault};
 use super::input::Input;
 use super::pcap_file::Pcap;
@@ -11,6 +12,9 @@ use crate::{Frame, LinkType, Time};
 
 /// Small enough that a frame is still in the CPU's cache when it is inspected.
 pub(super) const BUFFER: usize = 128 << 10;
+
+/// No compressed capture is shorter.
+const SHORTEST: usize = 16;
 
 /// A frame, by its place in the input's buffer.
 pub(super) struct Record {
@@ -25,7 +29,7 @@ enum Format {
     Pcapng(Pcapng),
 }
 
-/// Reads pcap or pcapng, gzipped or not, from any stream.
+/// Reads pcap or pcapng, compressed or not, from any stream.
 pub struct Reader {
     input: Input,
     format: Format,
@@ -41,16 +45,15 @@ impl Reader {
     pub(super) fn with_buffer(stream: Box<dyn Read + Send>, size: usize) -> Result<Self, Cause> {
         let at_start = |fault: Fault| fault.after(0);
         let mut input = Input::new(stream, size);
-        if input.peek_up_to(2).map_err(at_start)? == [0x1f, 0x8b] {
-            input = input.gunzip();
+        if let Some(compression) = Compression::of(input.peek_up_to(SHORTEST).map_err(at_start)?) {
+            if input.peek_up_to(SHORTEST).map_err(at_start)?.len() < SHORTEST {
+                return Err(Cause::Compressed(compression.name()));
+            }
+            input = input.unpack(compression).map_err(at_start)?;
         }
         let format = match input.peek_up_to(4).map_err(at_start)? {
             [] => return Err(Cause::Empty),
             [0x0a, 0x0d, 0x0d, 0x0a] => Format::Pcapng(Pcapng::new()),
-            [0x28, 0xb5, 0x2f, 0xfd] => return Err(Cause::Compressed("zstd")),
-            [0x04, 0x22, 0x4d, 0x18] => return Err(Cause::Compressed("lz4")),
-            [0xfd, b'7', b'z', b'X'] => return Err(Cause::Compressed("xz")),
-            [b'B', b'Z', b'h', _] => return Err(Cause::Compressed("bzip2")),
             [b'P', b'K', 3, 4] => return Err(Cause::Compressed("zip")),
             _ => Format::Pcap(Pcap::open(&mut input).map_err(at_start)?.ok_or(Cause::NotACapture)?),
         };

@@ -5,8 +5,8 @@ use std::net::IpAddr;
 use super::{Malformed, be16, be32, options, protocol, take};
 use crate::checksum::{Checksum, seal_ipv4};
 
-const V4_HEADER: usize = 20;
-const V6_HEADER: usize = 40;
+pub(super) const V4_HEADER: usize = 20;
+pub(super) const V6_HEADER: usize = 40;
 const MAX_LENGTH: usize = u16::MAX as usize;
 
 /// For a packet that may be cut by any amount.
@@ -18,11 +18,11 @@ const V6_FRAGMENT_HEADER: usize = 8;
 const V6_MORE_FRAGMENTS: u16 = 0x0001;
 const V6_OFFSET: u16 = 0xfff8;
 
-const HOP_BY_HOP: u8 = 0;
-const ROUTING: u8 = 43;
-const FRAGMENT: u8 = 44;
-const AUTHENTICATION: u8 = 51;
-const DESTINATION_OPTIONS: u8 = 60;
+pub(super) const HOP_BY_HOP: u8 = 0;
+pub(super) const ROUTING: u8 = 43;
+pub(super) const FRAGMENT: u8 = 44;
+pub(super) const AUTHENTICATION: u8 = 51;
+pub(super) const DESTINATION_OPTIONS: u8 = 60;
 const SHIM6: u8 = 140;
 
 #[derive(Clone, Copy, Debug)]
@@ -249,7 +249,7 @@ fn trim(bytes: &[u8], total: usize, cut: usize) -> Option<(&[u8], u16)> {
 }
 
 /// The extension header that `bytes` start with, if `protocol` names one.
-fn extension(protocol: u8, bytes: &[u8]) -> Result<Option<&[u8]>, Malformed> {
+pub(super) fn extension(protocol: u8, bytes: &[u8]) -> Result<Option<&[u8]>, Malformed> {
     let declared = usize::from(bytes.get(1).copied().unwrap_or_default());
     let length = match protocol {
         HOP_BY_HOP | ROUTING | DESTINATION_OPTIONS | SHIM6 => (declared + 1) * 8,

@@ -1,6 +1,6 @@
 //! Link headers and the tags between them and IP.
 
-use super::{Malformed, be16, skip, take};
+use super::{Malformed, be16, be32, skip, take, wifi};
 use crate::LinkType;
 
 pub(super) mod ether_type {
@@ -19,13 +19,21 @@ pub(super) mod ether_type {
     pub const PPP: u16 = 0x880b;
     pub const PPPOE: u16 = 0x8864;
     pub const NSH: u16 = 0x894f;
+    pub const ARP: u16 = 0x0806;
+    pub const PPPOE_DISCOVERY: u16 = 0x8863;
+    pub const CISCO_METADATA: u16 = 0x8909;
+    pub const CISCO_TIMESTAMP: u16 = 0x8988;
+    pub const ARISTA: u16 = 0xd28b;
+    /// These two have no EtherType, and take numbers that are neither types nor lengths.
+    pub const WIFI: u16 = 1501;
+    pub const A_MSDU: u16 = 1502;
     /// Up to here the field is an 802.3 length, and LLC follows.
     pub const MAX_LENGTH: u16 = 1500;
 }
 
 /// The most headers between the link header and IP; a stack of MPLS labels is one.
-const MAX_TAGS: usize = 16;
-const SHORT: Malformed = Malformed::LinkTruncated;
+pub(super) const MAX_TAGS: usize = 16;
+pub(super) const SHORT: Malformed = Malformed::LinkTruncated;
 
 /// VLAN ids, outermost first. Tags past the third are decoded but not recorded.
 #[derive(
@@ -44,6 +52,10 @@ impl Vlans {
     /// Zero where there is no tag.
     pub(crate) fn padded(&self) -> [u16; 3] {
         self.ids
+    }
+
+    pub(super) fn or(self, other: Self) -> Self {
+        if self.count == 0 { other } else { self }
     }
 
     fn push(&mut self, id: u16) {
@@ -110,7 +122,41 @@ fn other_link(link: LinkType, data: &[u8]) -> Result<Layer<'_>, Malformed> {
         LinkType::PPP | LinkType::PPP_HDLC => Ok((ether_type::PPP, data)),
         LinkType::PPPOE => Ok((ether_type::PPPOE, data)),
         LinkType::CISCO_HDLC => ending_in_type::<4>(data),
+        LinkType::NFLOG => nflog(data),
+        // Its first byte is its length, before padding.
+        LinkType::PFLOG => {
+            raw_ip(skip(data, usize::from(*data.first().ok_or(SHORT)?).next_multiple_of(4), SHORT)?)
+        }
+        LinkType::WIFI => wifi::frame(data, false),
+        LinkType::WIFI_RADIOTAP => wifi::radiotap(data),
+        LinkType::WIFI_PRISM | LinkType::WIFI_AVS => wifi::prism(data),
+        LinkType::PPI => match wifi::past_ppi(data)? {
+            (link, frame) if link != LinkType::PPI.0 => first_layer(LinkType(link), frame),
+            _ => Err(Malformed::TooManyTags),
+        },
         _ => Err(Malformed::UnknownLinkType),
+    }
+}
+
+/// Netfilter's log: attributes, in the byte order of the host that wrote them.
+fn nflog(data: &[u8]) -> Result<Layer<'_>, Malformed> {
+    const PACKET_HEADER: u16 = 1;
+    const PAYLOAD: u16 = 9;
+    let (&[family, .., first_type, _], _) = take::<8>(data, SHORT)?;
+    let is_big_endian = first_type & 0x3f == 0;
+    let (mut rest, mut kind) = (&data[4..], 0);
+    loop {
+        let (header, after) = take::<4>(rest, SHORT)?;
+        let [length, attribute] = [be16(header, 0), be16(header, 2)]
+            .map(|field| if is_big_endian { field } else { field.swap_bytes() });
+        match (attribute, family) {
+            // Linux's numbers for IPv4 and IPv6. Locally made packets may have no EtherType yet.
+            (PAYLOAD, 2 | 10) => return raw_ip(after),
+            (PAYLOAD, _) => return Ok((kind, after)),
+            (PACKET_HEADER, _) => kind = ending_in_type::<2>(after)?.0,
+            _ => {}
+        }
+        rest = skip(rest, usize::from(length).max(header.len()).next_multiple_of(4), SHORT)?;
     }
 }
 
@@ -125,41 +171,66 @@ pub(super) fn strip_tags<'a>(
     }
 }
 
-/// The EtherType after the last tag that is known here.
-pub(super) fn last_type(layer: Layer<'_>) -> Option<u16> {
-    past_tags(layer, &mut Vlans::default()).ok().map(|(kind, _)| kind)
-}
-
+/// What follows the last tag that is known here.
 #[inline(always)]
-fn past_tags<'a>(mut layer: Layer<'a>, vlans: &mut Vlans) -> Result<Layer<'a>, Malformed> {
-    use ether_type::*;
+pub(super) fn past_tags<'a>(
+    mut layer: Layer<'a>,
+    vlans: &mut Vlans,
+) -> Result<Layer<'a>, Malformed> {
     for _ in 0..=MAX_TAGS {
-        let (kind, bytes) = layer;
-        layer = match kind {
-            IPV4 | IPV6 => return Ok(layer),
-            VLAN | QINQ | QINQ_LEGACY => {
-                let next = ending_in_type::<4>(bytes)?;
-                vlans.push(be16(bytes, 0) & 0x0fff);
-                next
-            }
-            ETHERNET => ethernet(bytes)?,
-            BACKBONE_BRIDGE => ethernet(skip(bytes, 4, SHORT)?)?,
-            FABRIC_PATH => ethernet(skip(bytes, 2, SHORT)?)?,
-            E_TAG => ending_in_type::<8>(bytes)?,
-            VN_TAG => ending_in_type::<6>(bytes)?,
-            MPLS | MPLS_MULTICAST => mpls(bytes)?,
-            PPPOE => ppp(skip(bytes, 6, SHORT)?)?,
-            PPP => ppp(bytes)?,
-            NSH => nsh(bytes)?,
-            ..=MAX_LENGTH if bytes.starts_with(&SNAP) => ending_in_type::<8>(bytes)?,
-            _ => return Ok(layer),
-        };
+        let Some(next) = past_tag(layer, vlans)? else { return Ok(layer) };
+        layer = next;
     }
     Err(Malformed::TooManyTags)
 }
 
-/// An LLC header that announces an EtherType (RFC 1042).
-const SNAP: [u8; 6] = [0xaa, 0xaa, 0x03, 0, 0, 0];
+/// `None` if the layer is no tag.
+#[inline(always)]
+pub(super) fn past_tag<'a>(
+    (kind, bytes): Layer<'a>,
+    vlans: &mut Vlans,
+) -> Result<Option<Layer<'a>>, Malformed> {
+    use ether_type::*;
+    Ok(Some(match kind {
+        IPV4 | IPV6 => return Ok(None),
+        VLAN | QINQ | QINQ_LEGACY => {
+            let next = ending_in_type::<4>(bytes)?;
+            vlans.push(be16(bytes, 0) & 0x0fff);
+            next
+        }
+        ETHERNET => ethernet(bytes)?,
+        BACKBONE_BRIDGE => ethernet(skip(bytes, 4, SHORT)?)?,
+        FABRIC_PATH => ethernet(skip(bytes, 2, SHORT)?)?,
+        E_TAG | CISCO_TIMESTAMP => ending_in_type::<8>(bytes)?,
+        VN_TAG => ending_in_type::<6>(bytes)?,
+        CISCO_METADATA => {
+            let words = usize::from(take::<2>(bytes, SHORT)?.0[1]).max(1);
+            ending_in_type::<2>(skip(bytes, 2 + 4 * words, SHORT)?)?
+        }
+        // A time stamp of 64 or 48 bits.
+        ARISTA => match *take::<4>(bytes, SHORT)?.0 {
+            [0, 1, _, 0x10..=0x1f] => ending_in_type::<14>(bytes)?,
+            [0, 1, _, 0x20..=0x2f] => ending_in_type::<12>(bytes)?,
+            _ => return Ok(None),
+        },
+        MPLS | MPLS_MULTICAST => mpls(bytes)?,
+        PPPOE => ppp(skip(bytes, PPPOE_HEADER, SHORT)?)?,
+        PPP => ppp(bytes)?,
+        NSH => nsh(bytes)?,
+        WIFI => wifi::frame(bytes, false)?,
+        A_MSDU => wifi::subframe(bytes)?,
+        ..=MAX_LENGTH => return Ok(snap(bytes)),
+        _ => return Ok(None),
+    }))
+}
+
+pub(super) const PPPOE_HEADER: usize = 6;
+
+/// Past an LLC header that announces an EtherType (RFC 1042, 802.1H).
+pub(super) fn snap(bytes: &[u8]) -> Option<Layer<'_>> {
+    let is_snap = matches!(bytes, [0xaa, 0xaa, 0x03, 0, 0, 0 | 0xf8, ..]);
+    ending_in_type::<8>(bytes).ok().filter(|_| is_snap)
+}
 
 #[inline(always)]
 fn ending_in_type<const LENGTH: usize>(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
@@ -167,22 +238,27 @@ fn ending_in_type<const LENGTH: usize>(bytes: &[u8]) -> Result<Layer<'_>, Malfor
 }
 
 #[inline(always)]
-fn ethernet(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
+pub(super) fn ethernet(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
     ending_in_type::<14>(bytes)
 }
 
-fn raw_ip(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
+pub(super) fn raw_ip(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
     Ok(match Network::by_version(bytes)? {
         Network::V4(_) => (ether_type::IPV4, bytes),
         Network::V6(_) => (ether_type::IPV6, bytes),
     })
 }
 
-/// MPLS does not name its payload, so the first nibble after the last label decides.
-fn mpls(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
+/// The bottom label of a stack, and what follows it.
+pub(super) fn past_labels(bytes: &[u8]) -> Result<(u32, &[u8]), Malformed> {
     let is_bottom = |label: &[u8; 4]| label[2] & 1 == 1;
     let last = bytes.as_chunks::<4>().0.iter().position(is_bottom).ok_or(SHORT)?;
-    let rest = &bytes[4 * (last + 1)..];
+    Ok((be32(bytes, 4 * last) >> 12, &bytes[4 * (last + 1)..]))
+}
+
+/// MPLS does not name its payload, so the first nibble after the last label decides.
+fn mpls(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
+    let (_, rest) = past_labels(bytes)?;
     match rest.first().ok_or(SHORT)? >> 4 {
         4 | 6 => raw_ip(rest),
         // A pseudowire's control word (RFC 4385).
@@ -192,15 +268,20 @@ fn mpls(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
 }
 
 /// With or without address and control bytes, and with a protocol of one or two bytes (RFC 1661).
+pub(super) fn ppp_protocol(bytes: &[u8]) -> Result<(u16, &[u8]), Malformed> {
+    match bytes.strip_prefix(&[0xff, 0x03]).unwrap_or(bytes) {
+        [short, rest @ ..] if short & 1 == 1 => Ok((u16::from(*short), rest)),
+        bytes => ending_in_type::<2>(bytes),
+    }
+}
+
 fn ppp(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
-    let bytes = bytes.strip_prefix(&[0xff, 0x03]).unwrap_or(bytes);
-    let (protocol, rest) = match bytes {
-        [short, rest @ ..] if short & 1 == 1 => (u16::from(*short), rest),
-        _ => ending_in_type::<2>(bytes)?,
-    };
+    let (protocol, rest) = ppp_protocol(bytes)?;
     match protocol {
         0x0021 => Ok((ether_type::IPV4, rest)),
         0x0057 => Ok((ether_type::IPV6, rest)),
+        // Bridged Ethernet, after flags and the kind of link (RFC 3518).
+        0x0031 if rest.get(1) == Some(&1) => Ok((ether_type::ETHERNET, &rest[2..])),
         0x0281 | 0x0283 => Ok((ether_type::MPLS, rest)),
         _ => Err(Malformed::NotIp),
     }
@@ -210,16 +291,15 @@ fn ppp(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
 fn nsh(bytes: &[u8]) -> Result<Layer<'_>, Malformed> {
     let (header, _) = take::<8>(bytes, SHORT)?;
     let length = usize::from(header[1] & 0x3f) * 4;
-    let next = match header[3] {
-        1 => ether_type::IPV4,
-        2 => ether_type::IPV6,
-        3 => ether_type::ETHERNET,
-        4 => ether_type::NSH,
-        5 => ether_type::MPLS,
-        _ => return Err(Malformed::NotIp),
-    };
+    let next = next_protocol(header[3]).ok_or(Malformed::NotIp)?;
     if length < header.len() {
         return Err(SHORT);
     }
     Ok((next, skip(bytes, length, SHORT)?))
+}
+
+/// As NSH and VXLAN-GPE number them.
+pub(super) fn next_protocol(number: u8) -> Option<u16> {
+    use ether_type::*;
+    [IPV4, IPV6, ETHERNET, NSH, MPLS].get(usize::from(number).checked_sub(1)?).copied()
 }

@@ -42,4 +42,15 @@ reasons! {
     SctpTruncated = "sctp_truncated",
     TunnelTruncated = "tunnel_truncated",
     TunnelTooDeep = "tunnel_too_deep",
+    WifiManagement = "wifi_management",
+    WifiEncrypted = "wifi_encrypted",
+    WifiChecksum = "wifi_checksum",
+    WifiAggregate = "wifi_aggregate",
+}
+
+impl Malformed {
+    /// Nothing is wrong or missing: it is just something other than IP.
+    pub fn is_other_protocol(self) -> bool {
+        matches!(self, Self::NotIp | Self::WifiManagement | Self::WifiEncrypted)
+    }
 }

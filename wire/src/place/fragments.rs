@@ -4,6 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use super::PlacerCounters;
+use super::start::{DECISIVE, Start};
 use crate::{Frame, Ip, OwnedFrame, Time};
 
 /// How long fragments wait for their first. After that they go by their address pair, and the
@@ -25,6 +26,8 @@ struct Datagram {
     /// While frames are held, where they go if no first comes.
     bucket: u16,
     held: Vec<Held>,
+    /// Until its bucket has been chosen from its headers.
+    start: Option<Box<Start>>,
     bytes_seen: u32,
     length: Option<u32>,
 }
@@ -67,11 +70,33 @@ impl Datagrams {
     /// The bucket of a first fragment that would like to go to `wanted`.
     pub fn first(&mut self, key: u64, ip: &Ip<'_>, wanted: u16, now: Time) -> u16 {
         self.forget_old(now);
+        self.reuse(key);
+        self.entry(key, wanted, now).count(ip);
+        self.settle(key, wanted)
+    }
+
+    /// For a first fragment, which starts a new datagram if the last one with its key is complete.
+    pub fn reuse(&mut self, key: u64) {
         if self.table.get(&key).is_some_and(Datagram::seems_complete) {
             self.table.remove(&key);
         }
-        let datagram = self.entry(key, wanted, now);
-        datagram.count(ip);
+    }
+
+    /// The header and the first bytes of a datagram that is undecided though its first has come,
+    /// and whether that is all there is to wait for.
+    pub fn start(&self, key: u64) -> Option<(&[u8], Vec<u8>, bool)> {
+        let datagram = self.table.get(&key)?;
+        let start = datagram.start.as_ref().filter(|start| !start.header.is_empty())?;
+        let payload = start.payload();
+        let enough = datagram.length.map_or(DECISIVE, |length| DECISIVE.min(length as usize));
+        let is_all = payload.len() >= enough;
+        Some((&start.header, payload, is_all))
+    }
+
+    /// Sends the datagram to `wanted`, unless some of it has gone elsewhere. Returns its bucket.
+    pub fn settle(&mut self, key: u64, wanted: u16) -> u16 {
+        let Some(datagram) = self.table.get_mut(&key) else { return wanted };
+        datagram.start = None;
         if !datagram.held.is_empty() {
             datagram.bucket = wanted;
         }
@@ -96,9 +121,14 @@ impl Datagrams {
         datagram.count(ip);
         let (bucket, serial) = (datagram.bucket, datagram.serial);
         let Some((frame, number)) = holdable.filter(|_| is_new || !datagram.held.is_empty()) else {
+            // Its headers come too late to say where its flow is.
+            let is_first = ip.fragment().is_some_and(|fragment| fragment.offset == 0);
+            let missed = datagram.start.take_if(|start| is_first || !start.header.is_empty());
+            self.counters.datagrams_misplaced += u64::from(missed.is_some());
             self.release(key, serial);
             return Some(bucket);
         };
+        datagram.start.get_or_insert_default().add(ip);
         datagram.held.push(((*frame).into(), number));
         self.held_bytes += frame.data.len() + FRAME_OVERHEAD;
         self.counters.fragments_held += 1;
@@ -145,7 +175,7 @@ impl Datagrams {
             self.next_serial += 1;
             let serial = self.next_serial;
             self.remembered.push_back(Deadline { time: now + MEMORY, key, serial });
-            Datagram { serial, bucket, held: Vec::new(), bytes_seen: 0, length: None }
+            Datagram { serial, bucket, held: Vec::new(), start: None, bytes_seen: 0, length: None }
         })
     }
 
@@ -159,6 +189,7 @@ impl Datagrams {
         let Some(datagram) = self.table.get_mut(&key).filter(|d| d.serial == serial) else {
             return;
         };
+        datagram.start.iter_mut().for_each(|start| start.shed());
         for held in std::mem::take(&mut datagram.held) {
             self.held_bytes -= held.0.data.len() + FRAME_OVERHEAD;
             self.released.push((held, datagram.bucket));

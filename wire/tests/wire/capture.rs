@@ -19,7 +19,7 @@ fn pcap(frames: impl IntoIterator<Item = (u64, Vec<u8>)>) -> Vec<u8> {
     writer.finish().unwrap()
 }
 
-fn pcap_at(times: impl IntoIterator<Item = u64>) -> Vec<u8> {
+pub fn pcap_at(times: impl IntoIterator<Item = u64>) -> Vec<u8> {
     pcap(times.into_iter().map(|millis| (millis, segment(false, &millis.to_be_bytes()).frame())))
 }
 
@@ -30,7 +30,7 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 }
 
 /// The frames up to the end or the first error.
-fn read(bytes: Vec<u8>) -> (Vec<OwnedFrame>, Option<Cause>) {
+pub fn read(bytes: Vec<u8>) -> (Vec<OwnedFrame>, Option<Cause>) {
     let mut frames = Vec::new();
     let all = Reader::new(Cursor::new(bytes)).and_then(|mut reader| {
         while let Some(frame) = reader.read()? {
@@ -41,7 +41,7 @@ fn read(bytes: Vec<u8>) -> (Vec<OwnedFrame>, Option<Cause>) {
     (frames, all.err())
 }
 
-fn drain(source: &mut Source) -> Vec<OwnedFrame> {
+pub fn drain(source: &mut Source) -> Vec<OwnedFrame> {
     let mut frames = Vec::new();
     loop {
         match source.read().unwrap() {
@@ -52,11 +52,11 @@ fn drain(source: &mut Source) -> Vec<OwnedFrame> {
     }
 }
 
-fn times(source: &mut Source) -> Vec<u64> {
+pub fn times(source: &mut Source) -> Vec<u64> {
     drain(source).iter().map(|frame| frame.time.0 / 1_000_000).collect()
 }
 
-fn folder(files: &[(&str, Vec<u8>)]) -> tempfile::TempDir {
+pub fn folder(files: &[(&str, Vec<u8>)]) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     for (name, bytes) in files {
         let path = folder.path().join(name);
@@ -66,7 +66,7 @@ fn folder(files: &[(&str, Vec<u8>)]) -> tempfile::TempDir {
     folder
 }
 
-fn open(path: &Path, config: &Config) -> Source {
+pub fn open(path: &Path, config: &Config) -> Source {
     Source::files(&[path.into()], config).unwrap()
 }
 

@@ -10,7 +10,7 @@ use crate::{decoded, ends, hex, ip, seeded, segment};
 const MACS: &str = "020000000002 020000000001";
 
 /// Each link type, and in hex all that precedes an IPv4 packet on it. `M` is two MAC addresses.
-const LINKS: [(LinkType, &str, &[u16]); 27] = [
+const LINKS: [(LinkType, &str, &[u16]); 45] = [
     (LinkType::ETHERNET, "M 0800", &[]),
     (LinkType::ETHERNET, "M 8100 e00a 0800", &[10]),
     (LinkType::ETHERNET, "M 88a8 0001 9100 0002 8100 0003 8100 0004 0800", &[1, 2, 3]),
@@ -38,10 +38,44 @@ const LINKS: [(LinkType, &str, &[u16]); 27] = [
     (LinkType::PPP_HDLC, "0f00 0800", &[]),
     (LinkType::PPPOE, "1100 0001 0040 0021", &[]),
     (LinkType::CISCO_HDLC, "0f00 0800", &[]),
+    (LinkType::ETHERNET, "M 8100 000a 8909 0101 0001 0011 0800", &[10]),
+    (LinkType::ETHERNET, "M 8909 0102 0001 0011 00000000 8100 0003 0800", &[3]),
+    (LinkType::ETHERNET, "M 8988 00001a2b3c4d 0800", &[]),
+    (LinkType::ETHERNET, "M d28b 0001 0110 695247c000001388 8100 0004 0800", &[4]),
+    (LinkType::ETHERNET, "M d28b 0001 0020 47c000001388 0800", &[]),
+    (LinkType::NFLOG, "02000005 08000100 00000100 07000a00 616200 00 38000900", &[]),
+    (LinkType::NFLOG, "07000005 00080001 08000100 00380009", &[]),
+    (LinkType::PFLOG, "0d02 0000 00000000 00000000 00000000", &[]),
+    (LinkType::WIFI, "0801 0000 M 020000000003 0000 aaaa03000000 0800", &[]),
+    (LinkType::WIFI, "8883 0000 M M 0000 0000 00000000 aaaa030000f8 0800", &[]),
+    (LinkType::WIFI, "8842 0000 M 020000000003 0000 0000 0100002000000000 aaaa03000000 0800", &[]),
+    (LinkType::WIFI, "8803 0000 M M 0000 0001 001f00000001 aaaa03000000 0800", &[]),
+    (LinkType::WIFI, "8802 0000 M 020000000003 0000 8000 M 0100 aaaa03000000 0800", &[]),
+    (
+        LinkType::WIFI_RADIOTAP,
+        "00001900 03000080 00000000 00000000 4040404040404040 20 8801 0000 M 020000000003 0000 0000 ffff aaaa03000000 0800",
+        &[],
+    ),
+    (
+        LinkType::WIFI_PRISM,
+        "44000000 0c000000 00000000 0801 0000 M 020000000003 0000 aaaa03000000 0800",
+        &[],
+    ),
+    (
+        LinkType::WIFI_AVS,
+        "80211001 0000000c 00000000 0801 0000 M 020000000003 0000 aaaa03000000 0800",
+        &[],
+    ),
+    (
+        LinkType::PPI,
+        "00000c00 69000000 00000000 0801 0000 M 020000000003 0000 aaaa03000000 0800",
+        &[],
+    ),
+    (LinkType::PPI, "00000800 01000000 M 0800", &[]),
 ];
 
 /// Each tunnel: its IP protocol, its UDP port, whether it carries IPv6, and its headers.
-const TUNNELS: [(Tunnel, u8, u16, bool, &str); 17] = [
+pub const TUNNELS: [(Tunnel, u8, u16, bool, &str); 39] = [
     (Tunnel::IpInIp, protocol::IPV4, 0, false, ""),
     (Tunnel::IpInIp, protocol::IPV6, 0, true, ""),
     (Tunnel::Gre, protocol::GRE, 0, false, "0000 0800"),
@@ -65,9 +99,61 @@ const TUNNELS: [(Tunnel, u8, u16, bool, &str); 17] = [
     (Tunnel::Teredo, protocol::UDP, 3544, true, ""),
     (Tunnel::Teredo, protocol::UDP, 3544, true, "0000 ffff ffffffff"),
     (Tunnel::Teredo, protocol::UDP, 3544, true, "0001 0000 0102030405060708 00 0000 ffff ffffffff"),
+    (
+        Tunnel::Gre,
+        protocol::GRE,
+        0,
+        false,
+        "2000 8310 00000001 0801 0000 M 020000000003 0000 aaaa03000000 0800",
+    ),
+    (Tunnel::Gre, protocol::UDP, 4754, true, "3000 86dd 00000001 00000002"),
+    (Tunnel::Vxlan, protocol::UDP, 8472, false, "08000000 00000100 M 0800"),
+    (Tunnel::Vxlan, protocol::UDP, 4790, true, "0c000002 00000100"),
+    (Tunnel::Mpls, protocol::UDP, 6635, false, "00010140"),
+    (Tunnel::Tzsp, protocol::UDP, 37008, true, "0100 0001 00 0a01ff 2902 0040 01 M 86dd"),
+    (
+        Tunnel::Tzsp,
+        protocol::UDP,
+        37008,
+        false,
+        "0100 0012 01 0801 0000 M 020000000003 0000 aaaa03000000 0800",
+    ),
+    (Tunnel::HpErm, protocol::UDP, 7932, true, "000000000000000000000001 M 8100 0002 86dd"),
+    (Tunnel::Gtp, protocol::UDP, 2152, false, "30ff 0000 00000001"),
+    (Tunnel::Gtp, protocol::UDP, 2152, true, "32ff 0000 00000001 0001 00 85"),
+    (
+        Tunnel::Gtp,
+        protocol::UDP,
+        2152,
+        false,
+        "34ff 0000 00000001 0000 00 85 011009c0 0200000000000000",
+    ),
+    (Tunnel::Gtp, protocol::UDP, 2152, false, "30ff 0000 00000001 M 0800"),
+    (Tunnel::Capwap, protocol::UDP, 5247, true, "00104200 00000000 M 86dd"),
+    (
+        Tunnel::Capwap,
+        protocol::UDP,
+        5247,
+        false,
+        "00204320 00000000 04c42800 00000000 0108 0000 M 020000000003 0000 aaaa03000000 0800",
+    ),
+    (Tunnel::L2tp, protocol::UDP, 1701, false, "0002 000b 0015 ff03 0021"),
+    (Tunnel::L2tp, protocol::UDP, 1701, true, "4a02 0000 000b 0015 0001 0002 0002 0000 57"),
+    (Tunnel::L2tp, protocol::UDP, 1701, false, "0003 0000 00000007 M 0800"),
+    (
+        Tunnel::L2tp,
+        protocol::UDP,
+        1701,
+        true,
+        "0003 0000 00000007 a1a2a3a4a5a6a7a8 40000001 M 86dd",
+    ),
+    (Tunnel::L2tp, protocol::L2TP, 0, false, "00000007 45a2a3a4 M 8100 0009 0800"),
+    (Tunnel::L2tp, protocol::L2TP, 0, false, "00000007 00000000 ff03 0021"),
+    (Tunnel::L2tp, protocol::L2TP, 0, false, "00000007 a1a2a3a4 0f00 0800"),
+    (Tunnel::L2tp, protocol::L2TP, 0, true, "00000007"),
 ];
 
-fn behind(headers: &str, packet: &[u8]) -> Vec<u8> {
+pub fn behind(headers: &str, packet: &[u8]) -> Vec<u8> {
     [&hex(&headers.replace('M', MACS))[..], packet].concat()
 }
 
@@ -75,12 +161,16 @@ fn on(link: LinkType, data: &[u8]) -> Frame<'_> {
     Frame { link, ..Frame::ethernet(Time::ZERO, data) }
 }
 
-fn tunnelled(&(_, protocol, port, v6, headers): &(Tunnel, u8, u16, bool, &str)) -> Vec<u8> {
+fn tunnelled(case: &(Tunnel, u8, u16, bool, &str)) -> Vec<u8> {
+    carrier(case).frame()
+}
+
+pub fn carrier(&(_, protocol, port, v6, headers): &(Tunnel, u8, u16, bool, &str)) -> Datagram {
     let (a, b, bytes) =
         (ip("172.16.0.1"), ip("172.16.0.2"), behind(headers, &segment(v6, b"inside").packet()));
     match protocol {
-        protocol::UDP => Datagram::udp((a, 50000).into(), (b, port).into(), &bytes).frame(),
-        _ => Datagram::ip(a, b, protocol, &bytes).frame(),
+        protocol::UDP => Datagram::udp((a, 50000).into(), (b, port).into(), &bytes),
+        _ => Datagram::ip(a, b, protocol, &bytes),
     }
 }
 
@@ -106,7 +196,7 @@ fn every_tunnel_gives_the_packet_inside() {
 
 #[test]
 fn other_traffic_on_a_tunnels_port_is_no_tunnel() {
-    for port in [3544, 4789, 6081] {
+    for port in [1701, 2152, 3544, 4754, 4789, 4790, 5247, 6081, 6635, 7932, 8472, 37008] {
         let (client, server) = ends(false);
         let frame = Datagram::udp(client, (server.ip(), port).into(), &[b'a'; 100]).frame();
         assert!(decoded(&frame).inner().is_none(), "port {port}");
@@ -245,6 +335,7 @@ fn header_fields_read_back_as_they_were_written() {
 fn visit(packet: &Packet<'_>) {
     let (ip, tcp) = (packet.ip, packet.tcp());
     let _ = (ip.options().count(), ip.checksum_ok(), ip.tos(), packet.transport_checksum_ok());
+    let _ = packet.examine(weir_wire::Tunnels::default().open(packet).as_ref());
     let _ = (packet.endpoints(), packet.quoted().map(|quoted| quoted.endpoints()));
     let _ = (
         tcp.map(|tcp| (tcp.timestamps(), tcp.has_fast_open())),
@@ -303,6 +394,7 @@ proptest! {
             data.truncate(keep);
             let frame = Frame { wire_len: data.len() as u32 + cut * 40_000, ..on(link, &data) };
             frame.decode().iter().for_each(visit);
+            let _ = (frame.examine(), frame.contents().further().count());
             placer.place(frame, |_| {});
             frames += 1;
         }

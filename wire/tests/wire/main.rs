@@ -1,10 +1,12 @@
 //! The crate through its public API.
 
 mod capture;
+mod compression;
 mod decode;
 mod identity;
 mod link;
 mod place;
+mod tunnels;
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};

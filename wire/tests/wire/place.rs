@@ -7,7 +7,7 @@ use weir_wire::{BUCKETS, Frame, Piece, Placed, Placement, Placer, Tcp, Time, pro
 
 use crate::{ends, ip, seeded, segment};
 
-const BOTH: [Placement; 2] = [Placement::Pair, Placement::Flow];
+pub const BOTH: [Placement; 2] = [Placement::Pair, Placement::Flow];
 
 /// Each emitted frame's (number, time in milliseconds, bucket).
 fn place(placer: &mut Placer, millis: u64, frame: &[u8]) -> Vec<(u64, u64, u16)> {
@@ -19,7 +19,7 @@ fn place(placer: &mut Placer, millis: u64, frame: &[u8]) -> Vec<(u64, u64, u16)>
     out
 }
 
-fn buckets(placement: Placement, frames: &[Vec<u8>]) -> Vec<u16> {
+pub fn buckets(placement: Placement, frames: &[Vec<u8>]) -> Vec<u16> {
     let mut placer = Placer::new(placement, b"secret", 0);
     frames
         .iter()
@@ -28,7 +28,7 @@ fn buckets(placement: Placement, frames: &[Vec<u8>]) -> Vec<u16> {
         .collect()
 }
 
-fn bucket(placement: Placement, datagram: &Datagram) -> u16 {
+pub fn bucket(placement: Placement, datagram: &Datagram) -> u16 {
     buckets(placement, &[datagram.frame()])[0]
 }
 

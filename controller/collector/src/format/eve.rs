@@ -63,9 +63,11 @@ fn header(json: &mut Json, format: &Format, hit: &Hit, kind: &str, origin: Optio
     json.put("in_iface", format.interface.as_ref());
     json.put("pcap_cnt", non_zero(hit.packet).filter(|_| is_from_wire));
     json.put("event_type", kind).list("vlan", hit.vlans.iter().copied());
-    json.endpoints(&convert(&ends)).put("ip_v", if ends.ipv6 { 6 } else { 4 });
+    if hit.endpoints.is_some() {
+        json.endpoints(&convert(&ends)).put("ip_v", if ends.ipv6 { 6 } else { 4 });
+    }
     icmp(json, &ends);
-    json.put("pkt_src", origin.map(origin_name));
+    json.put("pkt_src", origin.map(Origin::eve_name));
     if hit.flow_id != 0 {
         json.put("community_id", convert(&ends).community_id(format.community_id_seed));
     }
@@ -99,20 +101,6 @@ fn convert(ends: &Endpoints) -> weir_wire::Endpoints {
     }
 }
 
-fn origin_name(origin: Origin) -> &'static str {
-    match origin {
-        Origin::Wire => "wire/pcap",
-        Origin::Defrag => "defrag",
-        Origin::Flush => "stream (flow timeout)",
-        Origin::Gre => "gre tunnel",
-        Origin::Ipv4Tunnel => "ipv4 tunnel",
-        Origin::Ipv6Tunnel => "ipv6 tunnel",
-        Origin::Teredo => "teredo tunnel",
-        Origin::Vxlan => "vxlan encapsulation",
-        Origin::Geneve => "geneve encapsulation",
-    }
-}
-
 fn rule_match(json: &mut Json, format: &Format, hit: &Hit, rule: &Signature, found: &RuleMatch) {
     let ends = hit.endpoints.unwrap_or_default();
     json.put("tx_id", found.tx_id).object("alert", |json| {
@@ -126,7 +114,7 @@ fn rule_match(json: &mut Json, format: &Format, hit: &Hit, rule: &Signature, fou
             json.put("src_ip", outer.src()).put("src_port", outer.src_port);
             json.put("dest_ip", outer.dst()).put("dest_port", outer.dst_port);
             json.protocol(outer.protocol as u8).put("depth", tunnel.depth);
-            json.put("pcap_cnt", non_zero(hit.packet)).put("pkt_src", origin_name(Origin::Wire));
+            json.put("pcap_cnt", non_zero(hit.packet)).put("pkt_src", Origin::Wire.eve_name());
         });
     }
     json.members_of(&found.transaction, &|name| OWN_MEMBERS.split(' ').any(|own| own == name));

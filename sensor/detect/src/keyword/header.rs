@@ -4,6 +4,7 @@ use weir_app::argument;
 use weir_wire::{Packet, protocol};
 
 use crate::cause::{Cause, Result};
+use crate::keyword::decoding::DecodingTest;
 use crate::syntax::{Comparison, fields, negation, number, one_of, unquoted};
 
 type Read = fn(&Packet) -> Option<u32>;
@@ -18,6 +19,7 @@ const NUMBERS: &[(&[&str], Read)] = &[
     (&["ack", "tcp.ack"], |packet| Some(packet.tcp()?.ack())),
     (&["window", "tcp.window"], |packet| Some(packet.tcp()?.window().into())),
     (&["tcp.mss"], |packet| Some(packet.tcp()?.mss()?.into())),
+    (&["tcp.wscale"], |packet| Some(packet.tcp()?.window_scale()?.into())),
     (&["itype"], |packet| Some(packet.icmp()?.kind().into())),
     (&["icode"], |packet| Some(packet.icmp()?.code().into())),
     (&["icmp_id"], |packet| Some(packet.icmp()?.id_and_seq()?.0.into())),
@@ -83,6 +85,7 @@ pub enum HeaderTest {
     /// `None` is any option.
     IpOption(Option<u8>),
     SameIp,
+    Decoding(DecodingTest),
     Checksum {
         verify: Verify,
         valid: bool,
@@ -121,7 +124,7 @@ impl HeaderTest {
                 }
                 Self::Rpc(wanted)
             }
-            _ => return Ok(None),
+            _ => return Ok(DecodingTest::parse(name, argument)?.map(Self::Decoding)),
         }))
     }
 
@@ -135,6 +138,7 @@ impl HeaderTest {
             Self::IpOption(wanted) => {
                 packet.ip.options().any(|(kind, _)| wanted.is_none_or(|wanted| wanted == kind))
             }
+            Self::Decoding(test) => test.holds(packet.events, packet.vlans),
             Self::SameIp => packet.ip.src() == packet.ip.dst(),
             Self::Checksum { verify, valid } => verify(packet) == Some(*valid),
             Self::Rpc(wanted) => rpc_call(packet).is_some_and(|call| {

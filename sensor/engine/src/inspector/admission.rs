@@ -283,7 +283,10 @@ impl Inspector {
         // The port goes first, since a tunnel's bytes can pass for a protocol: WireGuard's for DCERPC.
         let server_port = |_| flow.endpoints(Direction::ToServer).dst_port;
         if let Some(tunnel) = arrival.packet.udp().map(server_port).and_then(Kind::of_port) {
-            return self.unread.count(tunnel, arrival.length);
+            if self.tunnels.open(arrival.packet).is_none() {
+                self.unread.count(tunnel, arrival.length);
+            }
+            return;
         }
         match flow.attached.protocol() {
             Some(protocol) if protocol.is_parsed() => {}
@@ -315,6 +318,9 @@ impl Inspector {
         self.flush(&mut flow, moment, reason, hits);
         if !state.trails.is_empty() {
             self.recorder.end_flow(&mut state.trails, (flow.id(), time), (hits, first));
+        }
+        if flow.key().is_carrier() {
+            return;
         }
         if flow.state() == FlowState::New && has_failed(&flow) {
             self.report_attempt(&flow, moment, hits);

@@ -90,6 +90,7 @@ impl Inspector {
         }
         self.keeper.is_active |= needs.content;
         self.app_config.wanted_frames = rules.detector.wanted_frames().to_vec();
+        self.examines_headers = rules.detector.examines_headers() || self.logs.wants_decode_events;
         self.rules = rules;
     }
 }

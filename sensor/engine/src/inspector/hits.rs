@@ -46,7 +46,13 @@ impl Moment {
         (self.packet != 0).then_some(self.packet)
     }
 
-    fn hit(self, flow_id: u64, endpoints: weir_proto::Endpoints, vlans: Vlans, kind: Kind) -> Hit {
+    pub fn hit(
+        self,
+        flow_id: u64,
+        endpoints: weir_proto::Endpoints,
+        vlans: Vlans,
+        kind: Kind,
+    ) -> Hit {
         Hit {
             time: self.time.0,
             skew: self.skew.0,
@@ -273,7 +279,7 @@ fn endpoints_of(packet: &Packet<'_>) -> weir_proto::Endpoints {
     }
 }
 
-fn convert(ends: Endpoints) -> weir_proto::Endpoints {
+pub(super) fn convert(ends: Endpoints) -> weir_proto::Endpoints {
     use protocol::{ICMP, ICMPV6, SCTP, TCP, UDP};
     let has_ports = matches!(ends.protocol, TCP | UDP | SCTP | ICMP | ICMPV6);
     let ports = has_ports.then_some((ends.src_port, ends.dst_port));

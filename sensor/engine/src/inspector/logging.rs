@@ -10,18 +10,19 @@ use weir_proto::FlowEnd;
 use weir_wire::{Direction, Endpoints, Vlans, protocol};
 
 use super::Inspector;
+use super::decoding::ARP;
 use super::hits::Moment;
 use crate::Settings;
 use crate::session::Session;
 
 const FLOW: &str = "flow";
-const ANOMALY: &str = "anomaly";
+pub(super) const ANOMALY: &str = "anomaly";
 pub(super) const FILEINFO: &str = "fileinfo";
 
 /// The `event_type` of every record that an engine can write.
 pub fn log_types() -> Vec<&'static str> {
     let of_protocols = Protocol::ALL.iter().filter_map(|protocol| protocol.log_type());
-    let mut types: Vec<_> = of_protocols.chain([FLOW, ANOMALY, FILEINFO]).collect();
+    let mut types: Vec<_> = of_protocols.chain([FLOW, ANOMALY, FILEINFO, ARP]).collect();
     types.sort_unstable();
     types.dedup();
     types
@@ -31,6 +32,8 @@ pub(crate) struct Logs {
     pub records: Records,
     pub wants_flows: bool,
     pub(super) wants_files: bool,
+    pub(super) wants_arp: bool,
+    pub(super) wants_decode_events: bool,
     pub(super) wants_any: bool,
     wants_anomalies: bool,
     /// By protocol, the type of its records if they are wanted.
@@ -65,6 +68,8 @@ impl Logs {
             records: Records::default(),
             wants_flows: settings.logs.has(FLOW),
             wants_files: settings.logs.has(FILEINFO),
+            wants_arp: settings.logs.has(ARP),
+            wants_decode_events: settings.logs.has(ANOMALY) && settings.engine.decode_anomalies,
             wants_any: !settings.logs.is_empty(),
             wants_anomalies: settings.logs.has(ANOMALY),
             wanted,
@@ -224,6 +229,9 @@ impl Inspector {
         let heading = Heading::of(flow, moment);
         self.logs.write(FLOW, &heading, (Direction::ToServer, None), |json| {
             transport(flow, &heading.to_server, json);
+            // A tunnel's datagrams, and empty ones, meet no parser.
+            let is_unparsed = flow.attached.app.is_none() && flow.key().protocol == protocol::UDP;
+            json.put("app_proto", is_unparsed.then_some("failed"));
             protocols(&flow.attached, json);
             json.object("flow", |json| {
                 json.put("pkts_toserver", packets[0]).put("pkts_toclient", packets[1]);

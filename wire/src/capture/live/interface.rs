@@ -9,11 +9,11 @@ use super::kernel::{self, Link, Ring};
 use super::message;
 use crate::capture::offload::Completion;
 use crate::capture::{Config, Error, sieve};
+use crate::frame::SNAP_LENGTH;
 use crate::{Frame, LinkType, OwnedFrame, Time};
 
 /// The kernel hands frames over in blocks, each after this long at the latest.
 const BLOCK_TIMEOUT_MILLIS: i32 = 20;
-const SNAP_LENGTH: i32 = 262_144;
 
 struct Socket {
     capture: Capture<Active>,
@@ -136,7 +136,7 @@ impl Socket {
         let activate = || {
             Capture::from_device(name)?
                 .promisc(config.promiscuous && name != "any")
-                .snaplen(SNAP_LENGTH)
+                .snaplen(SNAP_LENGTH as i32)
                 .buffer_size(config.buffer.as_u64().try_into().unwrap_or(i32::MAX))
                 .timeout(BLOCK_TIMEOUT_MILLIS)
                 .precision(Precision::Nano)
