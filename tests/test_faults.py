@@ -208,6 +208,73 @@ def test_a_node_with_a_wrong_key_is_refused_and_told_so(cluster, tmp_path):
     assert ([sensor["name"] for sensor in status["sensors"]], status["policy"]) == (["sensor-1"], "flow-split")
 
 
+def key_for(cluster, name, role):
+    """The flags with which a command or a node uses a new key."""
+    keys = cluster.folder / "keys"
+    done = finish([cluster.weir, "keygen", keys, name, "--role", role])
+    assert done.returncode == 0, done.stderr
+    return ["--set", f"cluster.key={keys / name}.key"]
+
+
+def relist(cluster, name, role):
+    """Gives a key another role, or with None takes it off the list."""
+    allowed = cluster.folder / "keys" / "allowed.keys"
+    lines = allowed.read_text().splitlines()
+    (own,) = (line for line in lines if line.endswith(f"# {name}"))
+    lines.remove(own)
+    allowed.write_text("\n".join(lines + [f"{own.split()[0]} {role} # {name}"] * bool(role)))
+
+
+def test_a_node_s_key_runs_the_cluster_but_only_an_admin_s_steers_it(cluster, capture, expected, tmp_path):
+    relist(cluster, "node", "node")
+    viewer, admin = key_for(cluster, "wall", "viewer"), key_for(cluster, "alice", "admin")
+    more = tmp_path / "more.rules"
+    more.write_text(RULES + 'alert udp any any -> any 9 (content:"never"; sid:9;)')
+    cluster.start_all()
+    cluster.replay(capture)
+    assert cluster.ask("rules", "push", more, *admin).returncode == 0
+    before = cluster.status()
+    for role, key in ("node", []), ("viewer", viewer):
+        commands = ["rules", "push", cluster.rules], ["rules", "rollback"], ["drain", "sensor-1"], ["policy", "auto"]
+        for command in commands:
+            done = cluster.ask(*command, *key)
+            assert done.returncode != 0 and f"the role {role} may not" in done.stderr, done.stderr
+        assert cluster.ask("status", *key).returncode == cluster.ask("rules", "history", *key).returncode == 0
+    for role, flags in ("sensor", []), ("balancer", ["-r", capture]):
+        cluster.start(role, f"viewing-{role}", *viewer, *flags)
+        assert cluster.processes[f"viewing-{role}"].wait(60) != 0
+        assert "role" in cluster.log(f"viewing-{role}")
+    after = assert_unharmed(cluster, expected)
+    assert (after["rule_set"], after["policy"], len(after["sensors"])) == (before["rule_set"], "flow-split", 2)
+
+
+@pytest.mark.parametrize("role", [None, "viewer"], ids=["removed", "demoted"])
+def test_a_key_that_is_no_longer_allowed_loses_its_connections_and_others_lose_nothing(
+    cluster, capture, expected, role
+):
+    cluster.start_all(sensors=1)
+    assert cluster.ask("policy", "grid:1x1").returncode == 0
+    cluster.start("sensor", "spare", *key_for(cluster, "spare", "node"))
+    cluster.until(lambda status: status["settled"] and len(status["sensors"]) == 2, "the spare")
+    cluster.replay(capture, pps=250)
+    relist(cluster, "spare", role)
+    assert cluster.processes["spare"].wait(30) != 0
+    assert ("role" if role else "refused our key") in cluster.log("spare")
+    assert cluster.finished()["packets"]["inspected"] == PACKETS
+    assert cluster.detections() == expected
+
+
+def test_a_sensor_leaves_a_controller_whose_key_is_taken_off_its_list(cluster, tmp_path):
+    own = key_for(cluster, "north", "node")
+    theirs = shutil.copy(tmp_path / "keys" / "allowed.keys", tmp_path / "north.keys")
+    cluster.start_all(sensors=1)
+    cluster.start("sensor", "north", *own, "--set", f"cluster.allowed_keys={theirs}")
+    cluster.until(lambda status: status["settled"] and len(status["sensors"]) == 2, "the second sensor")
+    theirs.write_text("")
+    assert cluster.processes["north"].wait(30) != 0
+    assert "north.keys lacks its key" in cluster.log("north")
+
+
 def certificate(folder, name, *signed_by):
     key, cert = folder / f"{name}.key", folder / f"{name}.pem"
     curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/O={name}"]

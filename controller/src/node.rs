@@ -163,6 +163,10 @@ impl Controller<'_> {
 
     fn receive(&mut self, peer: Peer, message: ToController, size: usize, now: Duration) {
         use to_controller::Body;
+        if let Err(why) = peer.role().permits(&message) {
+            tracing::warn!("declined a message: {why}");
+            return self.candidate.decline(peer, why);
+        }
         self.heard = now;
         match (message.body, &mut self.acting) {
             (Some(Body::Request(request)), acting)

@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 
 use crossbeam_channel::Receiver;
 use weir_proto::{
-    Balancer, Controller, FromController, HitBatch, Message, Orders, Sensor, ToController,
+    Balancer, Controller, FromController, HitBatch, Message, Orders, Reply, Sensor, ToController,
+    from_controller, reply,
 };
 
 use crate::etcd::{self, Mirror, Outage, Session};
 use crate::hits::{Forwarder, Hits, HitsListener, ReturnAddress};
 use crate::hub::{Hub, Incoming, Order};
-use crate::{Error, LogListener, Metrics, Node, Peer};
+use crate::{Error, LogListener, Metrics, Node, Peer, Role};
 
 /// What etcd holds. Nodes are listed in the order in which they registered.
 #[derive(Debug, Default)]
@@ -69,7 +70,7 @@ pub struct Candidate {
 impl Candidate {
     pub(crate) fn start(node: &Node, metrics: &Metrics) -> Result<Self, Error> {
         let sockets = node.sockets();
-        let listener = node.listen(&sockets)?;
+        let listener = node.listen(&sockets, Role::Viewer)?;
         let (port, metrics_port, locate) =
             (listener.port, metrics.address().port(), node.locator());
         let (name, me, public_key) =
@@ -130,6 +131,12 @@ impl Candidate {
 
     pub fn answer(&self, peer: Peer, message: &FromController) {
         self.hub.outbox.post(Order::Answer(peer, message.encode_to_vec()));
+    }
+
+    /// Tells a peer why its message has no effect.
+    pub fn decline(&self, peer: Peer, why: String) {
+        let reply = Reply { body: Some(reply::Body::Error(why)) };
+        self.answer(peer, &FromController { body: Some(from_controller::Body::Reply(reply)) });
     }
 
     /// Writes both or neither, and only if `term` still lasts. After any other error than

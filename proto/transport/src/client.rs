@@ -149,7 +149,7 @@ impl Client {
             };
             let spare = self.spare.lock().unwrap_or_else(PoisonError::into_inner).take();
             let line = match spare {
-                Some((spare_term, line)) if spare_term == term => line,
+                Some((spare_term, line)) if spare_term == term && line.refusal().is_none() => line,
                 _ => self.sockets.dial(&leader.endpoint, &leader.public_key)?,
             };
             line.socket.send(&message, zmq::DONTWAIT)?;

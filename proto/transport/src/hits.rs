@@ -10,7 +10,7 @@ use weir_proto::{
 
 use crate::hub::{Address, BACKLOG, Hub, Incoming, Order, Outbox};
 use crate::sockets::Sockets;
-use crate::{Error, Event, Peer, member};
+use crate::{Error, Event, Peer, Role, member};
 
 pub struct Hits {
     pub batch: HitBatch,
@@ -47,7 +47,7 @@ impl HitsListener {
         let (sender, hits) = crossbeam_channel::unbounded();
         let listen = |address| {
             let sockets = sockets.apart();
-            let listener = sockets.listen(address)?;
+            let listener = sockets.listen(address, Role::Node)?;
             let port = listener.port;
             Hub::start(sockets, Some(listener), sender.clone(), translate).map(|hub| (hub, port))
         };

@@ -12,17 +12,14 @@ use crossbeam_channel::{Receiver, Sender};
 use weir_proto::{Message, ToController, ToSensor};
 
 use crate::Error;
-use crate::sockets::{Line, Listener, Sockets};
+use crate::listener::{Listener, Peer};
+use crate::sockets::{Line, Sockets};
 
 /// With this many events unread, messages are left in the sockets, which slows their senders.
 pub(crate) const BACKLOG: usize = 256;
 const IDLE_LINE: Duration = Duration::from_secs(30);
 /// How long the last messages may take to leave.
 const LINGER_MILLIS: i32 = 200;
-
-/// Whoever sent a message to our listener.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Peer(Vec<u8>);
 
 /// Another node's listener.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -127,6 +124,7 @@ impl<E> Switchboard<E> {
 
     fn wait(&self, ear: &UnixStream) {
         let has_room = self.events.len() < BACKLOG;
+        let is_bound = self.listener.iter().all(|listener| listener.is_bound);
         let doorman = self.listener.iter().filter_map(|listener| listener.doorman.as_ref());
         let messages = (self.listener.iter().map(|listener| &listener.socket))
             .chain(self.controller.iter().map(|line| &line.socket))
@@ -138,7 +136,7 @@ impl<E> Switchboard<E> {
             .collect();
         items.push(zmq::PollItem::from_fd(ear.as_raw_fd(), zmq::POLLIN));
         // A signal ends the wait early, which does no harm.
-        let _ = zmq::poll(&mut items, if has_room { 1000 } else { 2 });
+        let _ = zmq::poll(&mut items, if has_room && is_bound { 1000 } else { 2 });
     }
 
     fn obey(&mut self, order: Order) -> Result<(), Error> {
@@ -173,33 +171,33 @@ impl<E> Switchboard<E> {
             }
             Order::Answer(peer, message) => {
                 self.sockets.check_size(&message)?;
-                self.listener.iter().for_each(|to| offer(&to.socket, &[&peer.0, &message]));
+                self.listener.iter().for_each(|to| offer(&to.socket, &[&peer.route, &message]));
             }
             Order::Stop => {}
         }
         Ok(())
     }
 
-    fn receive(&self) {
+    fn receive(&mut self) {
+        self.listener.iter_mut().for_each(Listener::tend);
         if let Some(listener) = &self.listener {
-            while listener.doorman.as_ref().is_some_and(|doorman| doorman.answer().is_ok()) {}
-            for parts in self.waiting(&listener.socket) {
-                if let Ok([peer, message]) = <[_; 2]>::try_from(parts) {
-                    self.emit(Incoming::FromPeer(Peer(peer), &message));
-                }
+            for (peer, message) in self.waiting(|| listener.receive()) {
+                self.emit(Incoming::FromPeer(peer, &message));
             }
         }
         if let Some(line) = &self.controller {
-            for message in self.waiting(&line.socket).flatten() {
+            for message in self.waiting(|| line.socket.recv_msg(zmq::DONTWAIT).ok()) {
                 self.emit(Incoming::FromController(&message));
             }
-            line.refusal().into_iter().for_each(|why| self.emit(Incoming::Refused(why)));
+            if let Some(why) = line.refusal() {
+                self.controller = None;
+                self.emit(Incoming::Refused(why));
+            }
         }
     }
 
-    fn waiting(&self, socket: &zmq::Socket) -> impl Iterator<Item = Vec<Vec<u8>>> {
-        let room = BACKLOG.saturating_sub(self.events.len());
-        std::iter::from_fn(|| socket.recv_multipart(zmq::DONTWAIT).ok()).take(room)
+    fn waiting<T>(&self, next: impl FnMut() -> Option<T>) -> impl Iterator<Item = T> {
+        std::iter::from_fn(next).take(BACKLOG.saturating_sub(self.events.len()))
     }
 
     fn emit(&self, incoming: Incoming<'_>) {

@@ -5,7 +5,8 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use crate::Error;
+use crate::allowed::{self, Allowed};
+use crate::{Error, Role};
 
 const ALLOWED: &str = "allowed.keys";
 
@@ -14,30 +15,14 @@ pub(crate) type Key = [u8; 32];
 pub(crate) struct Keys {
     pub public: Key,
     pub secret: Key,
-    allowed: PathBuf,
+    pub allowed: Allowed,
 }
 
 impl Keys {
     pub fn load(key: &Path, allowed: Option<&Path>) -> Result<Self, Error> {
         let (public, secret) = read_pair(key)?;
         let allowed = allowed.map_or_else(|| key.with_file_name(ALLOWED), Path::to_owned);
-        read_keys(&allowed)?;
-        Ok(Self { public, secret, allowed })
-    }
-
-    /// Reads the list afresh, so that keys can be added and revoked without a restart.
-    pub fn allows(&self, key: &[u8]) -> bool {
-        match read_keys(&self.allowed) {
-            Ok(keys) => keys.iter().any(|allowed| allowed == key),
-            Err(error) => {
-                tracing::error!("{error}; no key is allowed until that is mended");
-                false
-            }
-        }
-    }
-
-    pub fn list(&self) -> &Path {
-        &self.allowed
+        Ok(Self { public, secret, allowed: Allowed::load(allowed)? })
     }
 }
 
@@ -51,19 +36,18 @@ pub(crate) fn from_text(text: &str) -> Option<Key> {
     Some(std::array::from_fn(|i| (digits[2 * i] << 4 | digits[2 * i + 1]) as u8))
 }
 
-/// One key a line; `#` starts a comment.
-fn read_keys(path: &Path) -> Result<Vec<Key>, Error> {
-    let text = fs::read_to_string(path).map_err(Error::file(path))?;
-    let lines = text.lines().map(|line| line.split('#').next().unwrap_or_default().trim());
-    (1..)
-        .zip(lines)
-        .filter(|(_, text)| !text.is_empty())
-        .map(|(line, text)| from_text(text).ok_or(Error::NotAKey { path: path.to_owned(), line }))
-        .collect()
+/// The lines that are not empty, with their numbers. `#` starts a comment.
+pub(crate) fn entries(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let lines = text.trim_start_matches('\u{feff}').lines();
+    let lines = lines.map(|line| line.split('#').next().unwrap_or_default().trim());
+    (1..).zip(lines).filter(|(_, text)| !text.is_empty())
 }
 
 fn read_pair(path: &Path) -> Result<(Key, Key), Error> {
-    match read_keys(path)?[..] {
+    let text = fs::read_to_string(path).map_err(Error::file(path))?;
+    let keys = entries(&text)
+        .map(|(line, text)| from_text(text).ok_or(Error::NotAKey { path: path.to_owned(), line }));
+    match keys.collect::<Result<Vec<_>, _>>()?[..] {
         [public, secret] => Ok((public, secret)),
         _ => Err(Error::Config(format!(
             "{}: not a public and a secret key; `weir keygen` makes such a file",
@@ -84,6 +68,11 @@ pub struct KeyFiles {
 
 /// Makes `dir/NAME.key` unless it exists, and lists its public half in `dir/allowed.keys`.
 pub fn generate_key(dir: &Path, name: &str) -> Result<KeyFiles, Error> {
+    generate_key_as(dir, name, None)
+}
+
+/// As [`generate_key`], with a role on its line. A key that is listed with another is an error.
+pub fn generate_key_as(dir: &Path, name: &str, role: Option<Role>) -> Result<KeyFiles, Error> {
     if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
         let rule = "a key's name has only letters, digits, dots, dashes and underscores";
         return Err(Error::Config(format!("{name:?}: {rule}")));
@@ -104,10 +93,22 @@ pub fn generate_key(dir: &Path, name: &str) -> Result<KeyFiles, Error> {
     }
     let (public, _) = read_pair(&key)?;
     let public_key = to_text(&public);
-    if !read_keys(&allowed)?.contains(&public) {
-        let old = fs::read(&allowed).map_err(Error::file(&allowed))?;
-        let gap = if old.last().is_some_and(|byte| *byte != b'\n') { "\n" } else { "" };
-        writeln!(list, "{gap}{public_key} # {name}").map_err(Error::file(&allowed))?;
+    match (allowed::read(&allowed)?.get(&public), role) {
+        (Some(listed), Some(role)) if *listed != role => {
+            return Err(Error::Config(format!(
+                "{} lists {name} with the role {listed}; to change that, write `{role}` after its key",
+                allowed.display()
+            )));
+        }
+        (Some(_), _) => {}
+        (None, _) => {
+            let old = fs::read(&allowed).map_err(Error::file(&allowed))?;
+            let gap = if old.last().is_some_and(|byte| *byte != b'\n') { "\n" } else { "" };
+            let role = role.map(|role| format!(" {role}")).unwrap_or_default();
+            // In one write, since running nodes read the list.
+            let line = format!("{gap}{public_key}{role} # {name}\n");
+            list.write_all(line.as_bytes()).map_err(Error::file(&allowed))?;
+        }
     }
     Ok(KeyFiles { key, allowed, public_key, created })
 }
@@ -125,8 +126,17 @@ mod tests {
         let second = generate_key(dir.path(), "node").unwrap();
         assert!(first.created && !second.created);
         assert_eq!(first.public_key, second.public_key);
-        assert_eq!(read_keys(&first.allowed).unwrap().len(), 1);
+        assert_eq!(fs::read_to_string(&first.allowed).unwrap().lines().count(), 1);
         assert_eq!(fs::metadata(&first.key).unwrap().permissions().mode() & 0o077, 0);
+    }
+
+    #[test]
+    fn a_listed_key_keeps_its_role() {
+        let dir = tempfile::tempdir().unwrap();
+        generate_key_as(dir.path(), "north", Some(Role::Node)).unwrap();
+        let files = generate_key(dir.path(), "north").unwrap();
+        assert!(generate_key_as(dir.path(), "north", Some(Role::Admin)).is_err());
+        assert!(allowed::read(&files.allowed).unwrap().into_values().eq([Role::Node]));
     }
 
     #[test]

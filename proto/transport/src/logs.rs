@@ -10,8 +10,9 @@ use prost::bytes::BytesMut;
 use weir_proto::{LogAck, LogBatch, Message};
 use zstd::bulk::Decompressor;
 
-use crate::sockets::{Line, Listener, Sockets};
-use crate::{Client, Error, Node};
+use crate::listener::Listener;
+use crate::sockets::{Line, Sockets};
+use crate::{Client, Error, Node, Role};
 
 /// Batches that may wait for one peer.
 const QUEUE: i32 = 128;
@@ -35,7 +36,7 @@ impl LogListener {
     pub(crate) fn open(node: &Node) -> Result<Self, Error> {
         let address = SocketAddr::new(node.listen, node.config.log_port);
         let sockets = node.sockets();
-        let listener = sockets.listen(address)?;
+        let listener = sockets.listen(address, Role::Node)?;
         listener.socket.set_rcvhwm(QUEUE)?;
         let (decompressor, arena) = (Decompressor::new()?, BytesMut::with_capacity(ARENA));
         Ok(Self { listener, max_message: sockets.max_message(), decompressor, arena })
@@ -51,8 +52,8 @@ impl LogListener {
         let sockets = doorman.iter().map(|doorman| &doorman.socket).chain([socket]);
         let mut items: Vec<_> = sockets.map(|socket| socket.as_poll_item(zmq::POLLIN)).collect();
         zmq::poll(&mut items, wait.as_millis() as i64).ok()?;
-        while doorman.as_ref().is_some_and(|doorman| doorman.answer().is_ok()) {}
-        let [peer, frame] = socket.recv_multipart(zmq::DONTWAIT).ok()?.try_into().ok()?;
+        self.listener.tend();
+        let (peer, frame) = self.listener.receive()?;
         let size = zstd::zstd_safe::get_frame_content_size(&frame).ok()??;
         let size = Some(size).filter(|size| *size <= self.max_message)?;
         // This succeeds once the earlier batches are dropped.
@@ -60,7 +61,7 @@ impl LogListener {
         self.arena.resize(size as usize, 0);
         let mut message = self.arena.split();
         self.decompressor.decompress_to_buffer(&frame, &mut message[..]).ok()?;
-        Some((LogPeer(peer), LogBatch::decode(message.freeze()).ok()?))
+        Some((LogPeer(peer.route), LogBatch::decode(message.freeze()).ok()?))
     }
 
     pub fn answer(&self, peer: &LogPeer, ack: &LogAck) {
@@ -135,6 +136,8 @@ impl LogLine {
             self.line = None;
             return Some(LogNews::NewController);
         }
-        line.refusal().map(LogNews::Fault)
+        let refusal = line.refusal()?;
+        self.line = None;
+        Some(LogNews::Fault(refusal))
     }
 }

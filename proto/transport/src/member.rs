@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
 use weir_proto::{
-    FromController, HitAck, Message, Orders, Sensor, ToController, ToSensor, from_controller,
+    FromController, HitAck, Message, Orders, Sensor, ToController, ToSensor, from_controller, reply,
 };
 
 use crate::Error;
@@ -12,7 +12,8 @@ use crate::client::{Client, Whereabouts};
 use crate::etcd::{self, Access, Mirror, Outage, Registration, Session};
 use crate::hits::{self, HitsLine};
 use crate::hub::{Address, Hub, Incoming, Order, Outbox};
-use crate::sockets::{Listener, Sockets};
+use crate::listener::Listener;
+use crate::sockets::Sockets;
 
 #[derive(Debug)]
 pub enum Event {
@@ -94,7 +95,11 @@ pub(crate) fn translate(incoming: Incoming<'_>) -> Option<Event> {
         Incoming::FromPeer(_, bytes) => ToSensor::decode(bytes).ok().map(Event::Sensor),
         Incoming::FromController(bytes) => match FromController::decode(bytes).ok()?.body? {
             from_controller::Body::Ack(ack) => Some(Event::Ack(ack)),
-            from_controller::Body::Reply(_) => None,
+            // Requests have lines of their own, so this is about our reports.
+            from_controller::Body::Reply(reply) => match reply.body? {
+                reply::Body::Error(why) => Some(Event::Refused(why)),
+                _ => None,
+            },
         },
     }
 }

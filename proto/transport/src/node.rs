@@ -9,8 +9,9 @@ use weir_proto::{Balancer, Message, Sensor, VERSION};
 
 use crate::etcd::{self, Access, Registration};
 use crate::keys::Keys;
-use crate::sockets::{Listener, Sockets};
-use crate::{Candidate, Client, Config, Error, Member, Metrics};
+use crate::listener::Listener;
+use crate::sockets::Sockets;
+use crate::{Candidate, Client, Config, Error, Member, Metrics, Role};
 
 const METRICS_PORT: u16 = 9310;
 /// Containers start in any order, and etcd's name resolves only once it runs.
@@ -97,7 +98,7 @@ impl Node {
     /// Registers `sensor`, with this node's name, version and addresses filled in.
     pub fn join_as(&self, sensor: Sensor, metrics: &Metrics) -> Result<Member, Error> {
         let sockets = self.sockets();
-        let listener = self.listen(&sockets)?;
+        let listener = self.listen(&sockets, Role::Node)?;
         let sensor = Sensor {
             name: self.name.clone(),
             incarnation: self.incarnation,
@@ -133,8 +134,8 @@ impl Node {
         Sockets::new(self.keys.clone(), self.config.max_message)
     }
 
-    pub(crate) fn listen(&self, sockets: &Sockets) -> Result<Listener, Error> {
-        sockets.listen(SocketAddr::new(self.listen, self.config.port))
+    pub(crate) fn listen(&self, sockets: &Sockets, least: Role) -> Result<Listener, Error> {
+        sockets.listen(SocketAddr::new(self.listen, self.config.port), least)
     }
 
     pub(crate) fn registration(

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 
-use crate::Error;
-use crate::keys::{self, Keys};
+use crate::keys::{self, Key, Keys};
+use crate::listener::{Doorman, Listener};
+use crate::{Error, Role};
 
 /// Messages that may wait for one peer. More are dropped; every protocol here repeats itself.
 const QUEUE: i32 = 1024;
@@ -43,7 +44,7 @@ impl Sockets {
     }
 
     /// At most once for each `Sockets`: a context has one handler for keys.
-    pub fn listen(&self, address: SocketAddr) -> Result<Listener, Error> {
+    pub fn listen(&self, address: SocketAddr, least: Role) -> Result<Listener, Error> {
         let socket = self.socket(zmq::ROUTER)?;
         let mut doorman = None;
         if let Some(keys) = &self.keys {
@@ -52,7 +53,7 @@ impl Sockets {
             socket.set_curve_server(true)?;
             socket.set_curve_secretkey(&keys.secret)?;
             socket.set_zap_domain("weir")?;
-            doorman = Some(Doorman { socket: zap, keys: keys.clone() });
+            doorman = Some(Doorman::new(zap, keys.clone(), least));
         }
         socket.set_ipv6(address.is_ipv6())?;
         let port = if address.port() == 0 { "*".into() } else { address.port().to_string() };
@@ -60,12 +61,13 @@ impl Sockets {
         let host = host.rsplit_once(':').map_or(&*host, |(host, _)| host);
         let failed = |cause: String| Error::Listen { address: address.to_string(), cause };
         socket.bind(&format!("tcp://{host}:{port}")).map_err(|e| failed(e.to_string()))?;
-        let bound = socket.get_last_endpoint()?.unwrap_or_default();
-        let port = bound.rsplit(':').next().and_then(|port| port.parse().ok());
-        Ok(Listener { socket, doorman, port: port.ok_or_else(|| failed(bound))? })
+        let endpoint = socket.get_last_endpoint()?.unwrap_or_default();
+        let port = endpoint.rsplit(':').next().and_then(|port| port.parse().ok());
+        let port = port.ok_or_else(|| failed(endpoint.clone()))?;
+        Ok(Listener { socket, doorman, port, endpoint, is_bound: true })
     }
 
-    /// `key` is the one that the peer published; it must be in our own list too.
+    /// `key` is the one that the peer published; our own list must have it as a node's.
     pub fn dial(&self, endpoint: &str, key: &str) -> Result<Line, Error> {
         let socket = self.socket(zmq::DEALER)?;
         let refused = |why: &str| Err(Error::Refused(format!("the node at {endpoint} {why}")));
@@ -73,10 +75,8 @@ impl Sockets {
             (None, None) => {}
             (None, Some(_)) => return refused("refuses nodes without a key; set cluster.key"),
             (Some(_), None) => return refused("has no key, and is refused; set its cluster.key"),
-            (Some(ours), Some(theirs)) if !ours.allows(&theirs) => {
-                return refused(&format!("is refused: {} lacks its key", ours.list().display()));
-            }
             (Some(ours), Some(theirs)) => {
+                check_node(endpoint, ours, ours.allowed.admit(&theirs))?;
                 socket.set_curve_serverkey(&theirs)?;
                 socket.set_curve_publickey(&ours.public)?;
                 socket.set_curve_secretkey(&ours.secret)?;
@@ -89,11 +89,8 @@ impl Sockets {
         monitor.connect(&channel)?;
         socket.set_ipv6(endpoint.contains('['))?;
         socket.connect(endpoint)?;
-        let refusal = format!(
-            "the node at {endpoint} refused our key; add {} to its allowed keys",
-            self.public_key()
-        );
-        Ok(Line { socket, monitor, refusal })
+        let keys = self.keys.clone().zip(keys::from_text(key));
+        Ok(Line { socket, monitor, endpoint: endpoint.into(), keys })
     }
 
     fn socket(&self, kind: zmq::SocketType) -> Result<zmq::Socket, Error> {
@@ -110,42 +107,38 @@ impl Sockets {
     }
 }
 
-pub(crate) struct Listener {
-    pub socket: zmq::Socket,
-    pub doorman: Option<Doorman>,
-    pub port: u16,
-}
-
-/// Answers libzmq's question whether a key may connect (ZAP, ZeroMQ RFC 27).
-pub(crate) struct Doorman {
-    pub socket: zmq::Socket,
-    keys: Arc<Keys>,
-}
-
-impl Doorman {
-    pub fn answer(&self) -> Result<(), zmq::Error> {
-        let request = self.socket.recv_multipart(zmq::DONTWAIT)?;
-        let part = |index: usize| request.get(index).map_or(&[][..], Vec::as_slice);
-        let (id, address, key) = (part(1), part(3), part(6));
-        let allowed = self.keys.allows(key);
-        if !allowed {
-            let (address, key) = (String::from_utf8_lossy(address), keys::to_text(key));
-            tracing::warn!("refused {address}: {} lacks key {key}", self.keys.list().display());
-        }
-        let status: &[u8] = if allowed { b"200" } else { b"400" };
-        self.socket.send_multipart([&b"1.0"[..], id, status, b"", b"", b""], 0)
-    }
+/// `role` is that of the key of the node at `endpoint`.
+fn check_node(endpoint: &str, ours: &Keys, role: Option<Role>) -> Result<(), Error> {
+    let fault = match role {
+        Some(Role::Node | Role::Admin) => return Ok(()),
+        Some(Role::Viewer) => "gives its key only the role viewer",
+        None => "lacks its key",
+    };
+    let list = ours.allowed.path().display();
+    Err(Error::Refused(format!("the node at {endpoint} is refused: {list} {fault}")))
 }
 
 /// A connection to another node's listener.
 pub(crate) struct Line {
     pub socket: zmq::Socket,
     pub monitor: zmq::Socket,
-    refusal: String,
+    endpoint: String,
+    /// Ours, and the other node's.
+    keys: Option<(Arc<Keys>, Key)>,
 }
 
 impl Line {
+    /// Why the line must be dropped, if either end does not allow the other's key, or no longer does.
     pub fn refusal(&self) -> Option<String> {
-        self.monitor.recv_multipart(zmq::DONTWAIT).ok().map(|_| self.refusal.clone())
+        let was_refused = self.monitor.recv_multipart(zmq::DONTWAIT).is_ok();
+        let ((ours, theirs), endpoint) = (self.keys.as_ref()?, &self.endpoint);
+        if was_refused {
+            let key = keys::to_text(&ours.public);
+            return Some(format!(
+                "the node at {endpoint} refused our key; add {key} to its allowed keys, or check \
+                 its role there"
+            ));
+        }
+        check_node(endpoint, ours, ours.allowed.role(theirs)).err().map(|why| why.to_string())
     }
 }
