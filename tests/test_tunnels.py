@@ -67,7 +67,12 @@ def tunnelled(tmp_path_factory):
     steps = [packets for turn in zip(*connections, strict=True) for packets in turn]
     frames = [framed(packet) for packets in [*steps, tzsp(ARP)] for packet in packets]
     (folder / "test.rules").write_text(RULES)
-    return ["-r", write(folder / "a.pcap", ((at / 100, frame) for at, frame in enumerate([*frames, ARP]))), "-S", folder / "test.rules"]
+    return [
+        "-r",
+        write(folder / "a.pcap", ((at / 100, frame) for at, frame in enumerate([*frames, ARP]))),
+        "-S",
+        folder / "test.rules",
+    ]
 
 
 def records(run):

@@ -135,7 +135,8 @@ impl<'a, 'b> Ladder<'a, 'b> {
     /// These keywords, tested where and when the whole rule is.
     fn rung(&mut self, sign: Sign, keywords: &[Keyword]) -> Result<Parts> {
         let tests = keywords.iter().copied().filter(|keyword| !EFFECTS.contains(&keyword.name));
-        let rule = Rule { id: self.id(sign), ..self.plain.with_keywords(tests.clone()) };
+        let mut rule = self.plain.with_keywords(tests.clone());
+        rule.id = self.id(sign);
         let (whole, request) = (&self.whole.0, &self.whole.1);
         if let (true, Some(request)) = (self.is_transactional(), request) {
             let arrow = Keyword { name: Keyword::TRANSACTIONAL, argument: "" };

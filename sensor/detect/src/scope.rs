@@ -212,7 +212,7 @@ impl Scope {
     }
 
     pub fn of_any_application(&self) -> Self {
-        let services = self.services.map(|services| Services { has_unknown: true, ..services });
+        let services = self.services.map(|it| Services { excluded: Protocols(0), ..it });
         Self { apps: None, services, ..self.clone() }
     }
 
