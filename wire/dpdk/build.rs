@@ -13,7 +13,9 @@ fn main() {
     for path in &dpdk.link_paths {
         println!("cargo::rustc-link-search=native={}", path.display());
     }
-    for library in ["rte_eal", "rte_ethdev", "rte_mbuf", "rte_mempool"] {
+    // Logging has been a library of its own since DPDK 23.11.
+    let log = dpdk.libs.iter().map(String::as_str).find(|library| *library == "rte_log");
+    for library in ["rte_eal", "rte_ethdev", "rte_mbuf", "rte_mempool"].into_iter().chain(log) {
         println!("cargo::rustc-link-lib={library}");
     }
 }
