@@ -146,3 +146,12 @@ def test_a_name_that_two_sensors_share_drains_neither(site):
     assert refusal.returncode != 0 and all(twin["id"] in refusal.stderr for twin in twins)
     assert site.ask("drain", twins[0]["id"]).returncode == 0
     assert [sensor["id"] for sensor in site.status()["sensors"]] == [twins[1]["id"]]
+
+
+def test_a_link_of_jumbo_frames_fits_in_the_locked_memory_of_a_rootless_container(site):
+    site.start_all(sensors=1)
+    site.network.ip("balancer", "link set link0 mtu 9000")
+    confined = ["prlimit", f"--memlock={8 << 20}", "setpriv", "--bounding-set=-ipc_lock"]
+    site.spawn("balancer", *confined, site.weir, "balancer", "-c", site.folder / "weir.yaml", "-i", "tap0")
+    site.until_tapped()
+    assert "/9000" in site.log("balancer")

@@ -12,7 +12,9 @@ use crate::{Address, Config, Error, Interface};
 
 const DEVICE_PORT: u16 = 9311;
 const DEVICE_RING: u16 = 4096;
-const INTERFACE_RING: u16 = 512;
+/// af_packet locks two rings in memory. With jumbo frames they must stay under 8 MiB, the limit in
+/// a rootless container.
+const INTERFACE_RING: u16 = 384;
 /// A quarter of a device's ring, which several balancers may share.
 pub(crate) const WINDOW: u64 = DEVICE_RING as u64 / 4;
 
