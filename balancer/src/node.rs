@@ -96,6 +96,7 @@ impl Balancer<'_> {
         let publish = |figures: Figures| {
             self.board.lanes()[usize::from(index)] = figures;
             self.metrics.set_health(self.board.health());
+            self.metrics.set_ready(true);
         };
         let lane = Lane { poll: link.poll, stops: self.stops, publish: &publish };
         // Pinned last, so that the threads that talk to etcd do not inherit the CPU.

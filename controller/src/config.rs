@@ -21,6 +21,8 @@ pub struct Config {
     pub period: Duration,
     /// Load causes no change while every sensor is less busy than this, from 0 to 1.
     pub hot: f64,
+    /// How busy sensors should be, from 0.05 to 1. `weir_sensors_wanted` aims at it.
+    pub target_load: f64,
     /// How long sensors may take to fetch and compile a plan's rules.
     #[serde(with = "humantime_serde")]
     pub prepare_timeout: Duration,
@@ -48,6 +50,7 @@ impl Default for Config {
             start_with: 1,
             period: Duration::from_secs(5),
             hot: 0.5,
+            target_load: 0.7,
             prepare_timeout: Duration::from_secs(180),
             settle_timeout: Duration::from_secs(45),
             link_timeout: Duration::from_secs(10),
@@ -63,6 +66,9 @@ impl Config {
     pub fn check(&self) -> Result<(), &'static str> {
         if !(0.0..=1.0).contains(&self.hot) {
             return Err("hot must be between 0 and 1");
+        }
+        if !(0.05..=1.0).contains(&self.target_load) {
+            return Err("target_load must be between 0.05 and 1");
         }
         if self.period < Duration::from_millis(500) {
             return Err("period must be at least 500ms, the time between two load reports");

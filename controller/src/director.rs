@@ -46,6 +46,8 @@ pub struct Director {
     judge: Judge,
     verdict: Option<Verdict>,
     advice: Option<String>,
+    /// None until the load has been measured.
+    sensors_wanted: Option<u32>,
     /// When the present step of a change began.
     step_began: Duration,
     /// When all members had prepared the proposal.
@@ -89,6 +91,7 @@ impl Director {
             judge: Judge::default(),
             verdict: None,
             advice: None,
+            sensors_wanted: None,
             step_began: now,
             prepared_at: None,
             lost_queue: None,
@@ -376,6 +379,12 @@ impl Director {
             self.load.digest(layout, now);
             self.verdict = self.judge.review(&self.load, layout, self.policy(), self.config.hot);
             self.advice = planner::advice(&self.load, layout, self.policy());
+            let mut reports =
+                layout.members.iter().filter_map(|it| self.nodes.live_sensor(it.incarnation));
+            let is_shedding = reports.any(|report| report.load_level > 0);
+            let (policy, target) = (self.policy(), self.config.target_load);
+            self.sensors_wanted =
+                Some(planner::sensors_wanted(&self.load, layout, policy, target, is_shedding));
         }
     }
 

@@ -237,6 +237,7 @@ impl Controller<'_> {
             self.shown = Some(now);
             let status = self.acting.as_mut().map(|acting| acting.status(now));
             self.metrics.set_health(health(status.as_ref(), self.outage.as_ref()));
+            self.metrics.set_ready(self.outage.is_none());
             self.metrics.set_targets(metrics::targets(&self.roll));
             status.iter().for_each(|status| self.logs.observe(status, now));
             self.board.show(status);

@@ -4,6 +4,7 @@ mod balance;
 mod judge;
 mod load;
 mod seating;
+mod sizing;
 
 use weir_proto::{Layout, Sensor};
 use weir_rules::{Role, RuleSet};
@@ -11,6 +12,7 @@ use weir_rules::{Role, RuleSet};
 pub use balance::balance;
 pub(crate) use judge::{Judge, Verdict, advice};
 pub(crate) use load::LoadModel;
+pub(crate) use sizing::sensors_wanted;
 
 /// Seats `sensors` in a grid and gives each bucket a group, changing as little of `before` as a
 /// balanced result allows. The rules are left to the caller.

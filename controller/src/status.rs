@@ -31,6 +31,8 @@ pub struct Status {
     /// Every capture has ended and is fully inspected.
     pub finished: bool,
     pub sensors: Vec<Sensor>,
+    /// How many the measured load calls for.
+    pub sensors_wanted: u32,
     /// The latest sensors to have left or died.
     pub departed: Vec<Sensor>,
     pub balancers: Vec<Balancer>,

@@ -260,6 +260,8 @@ impl Session {
             self.peak_resident_bytes = weir_transport::peak_resident_bytes();
             self.board.post(node.status(), link);
             self.metrics.set_health(node.health());
+            let report = &node.status().report;
+            self.metrics.set_ready(report.settled > 0 && !report.leaving);
         }
         // Any turn may send the last report, so the totals must not lag.
         node.measured(Measured {

@@ -55,6 +55,7 @@ impl Director {
             waiting_for: self.waiting_for(),
             settled,
             finished,
+            sensors_wanted: self.sensors_wanted.unwrap_or(sensors.len().max(1) as u32),
             sensors,
             departed,
             balancers,

@@ -268,6 +268,37 @@ fn a_slow_machine_ends_up_with_less_and_a_full_cluster_asks_for_more() {
 }
 
 #[test]
+fn the_sensors_wanted_follow_the_load_as_far_as_more_would_help() {
+    let rows = [
+        ("flow-split", 3, Vec::new(), 1),
+        ("flow-split", 4, ordinary(1.0), 2),
+        ("flow-split", 2, ordinary(1.0), 2),
+        ("flow-split", 3, ordinary(2.9), 5),
+        ("flow-split", 4, vec![(9, 0.9, 0.05)], 2),
+        ("grid:2x1", 3, ordinary(1.9), 2),
+        // Each shard repeats the fixed work: 0.3 + 0.6 × (0.1 + 0.9 / 2) is under 0.7.
+        ("rule-split", 1, vec![(9, 0.3, 0.6)], 2),
+    ];
+    for (policy, sensors, traffic, wanted) in rows {
+        let mut cluster = Cluster::start(policy, sensors);
+        cluster.traffic = traffic;
+        assert_eq!(cluster.run(40).sensors_wanted, wanted, "{sensors} under {policy}");
+    }
+}
+
+#[test]
+fn neither_shedding_nor_a_new_controller_passes_for_a_light_load() {
+    let mut cluster = Cluster::start("flow-split", 3);
+    cluster.traffic = ordinary(1.0);
+    assert_eq!(cluster.run(20).sensors_wanted, 2);
+    cluster.sensors[0].1.load_level = 1;
+    assert_eq!(cluster.run(4).sensors_wanted, 4);
+    (cluster.sensors[0].1.load_level, cluster.traffic) = (0, ordinary(1.8));
+    cluster.restart_controller();
+    assert!((0..30).all(|_| cluster.run(1).sensors_wanted == 3));
+}
+
+#[test]
 fn a_balancer_that_keeps_restarting_leaves_its_counts_but_not_its_records() {
     let mut cluster = Cluster::start("flow-split", 1);
     for restart in 1..=200 {

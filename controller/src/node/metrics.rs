@@ -51,6 +51,8 @@ impl Page<'_> {
     fn plan(&mut self, status: &Status) -> fmt::Result {
         let plan = status.plan.clone().unwrap_or_default();
         self.one(GAUGE, "weir_sensors", "Live sensors", status.sensors.len() as u64)?;
+        let wanted = status.sensors_wanted.into();
+        self.one(GAUGE, "weir_sensors_wanted", "How many the measured load calls for", wanted)?;
         self.one(GAUGE, "weir_plan_epoch", "The number of the active plan", plan.epoch)?;
         self.one(GAUGE, "weir_plan_groups", "Its flow groups", plan.groups.into())?;
         self.one(GAUGE, "weir_plan_shards", "Its rule shards", plan.shards.into())?;

@@ -76,6 +76,7 @@ pub(crate) struct LoadModel {
     shard_costs: Vec<f64>,
     period: BTreeMap<u64, Measured>,
     period_began: Duration,
+    periods: u32,
 }
 
 impl LoadModel {
@@ -87,6 +88,7 @@ impl LoadModel {
             shard_costs: Vec::new(),
             period: BTreeMap::new(),
             period_began: now,
+            periods: 0,
         }
     }
 
@@ -118,8 +120,14 @@ impl LoadModel {
         self.period_began
     }
 
+    /// How many have been digested.
+    pub fn periods(&self) -> u32 {
+        self.periods
+    }
+
     /// Ends a period that was spent under `layout`.
     pub fn digest(&mut self, layout: &Layout, now: Duration) {
+        self.periods = self.periods.saturating_add(1);
         self.judge_speeds(layout);
         let shards = f64::from(layout.shards.max(1));
         let mut latest = vec![Cost::default(); BUCKETS];

@@ -1,4 +1,4 @@
-//! A node's HTTP server: `/metrics` for Prometheus, `/health`, and `/targets` on a controller.
+//! A node's HTTP server: `/metrics` for Prometheus, `/health`, `/ready`, and `/targets` on a controller.
 
 use std::convert::Infallible;
 use std::net::{IpAddr, SocketAddr};
@@ -21,6 +21,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 struct Pages {
     registry: Registry,
     trouble: Option<String>,
+    is_ready: bool,
     targets: Option<String>,
 }
 
@@ -38,7 +39,8 @@ impl Metrics {
             address: address.to_string(),
             cause: error.to_string(),
         };
-        Self::serve(std::net::TcpListener::bind(address).map_err(refused)?, address.ip(), registry)
+        let listener = std::net::TcpListener::bind(address).map_err(refused)?;
+        Self::serve(listener, address.ip(), registry).inspect(|metrics| metrics.set_ready(true))
     }
 
     pub(crate) fn serve(
@@ -50,7 +52,8 @@ impl Metrics {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         listener.set_nonblocking(true)?;
         let listener = runtime.block_on(async { TcpListener::from_std(listener) })?;
-        let pages = Arc::new(Mutex::new(Pages { registry, trouble: None, targets: None }));
+        let pages =
+            Arc::new(Mutex::new(Pages { registry, trouble: None, is_ready: false, targets: None }));
         let (stop, stopped) = oneshot::channel();
         let serving = accept(listener, pages.clone());
         let thread = std::thread::Builder::new().name("metrics".into()).spawn(move || {
@@ -68,6 +71,11 @@ impl Metrics {
     /// A node starts healthy.
     pub fn set_health(&self, health: Result<(), String>) {
         self.pages.lock().unwrap_or_else(PoisonError::into_inner).trouble = health.err();
+    }
+
+    /// Whether the node has taken up its work, whatever its faults. It starts as not ready.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.pages.lock().unwrap_or_else(PoisonError::into_inner).is_ready = is_ready;
     }
 
     /// The JSON of Prometheus' HTTP service discovery.
@@ -122,6 +130,8 @@ impl Pages {
             ("/health", Some(why), _) => {
                 (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{why}\n"))
             }
+            ("/ready", ..) if self.is_ready => (StatusCode::OK, TEXT, "ok\n".into()),
+            ("/ready", ..) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, "not ready\n".into()),
             ("/targets", _, Some(json)) => (StatusCode::OK, "application/json", json.clone()),
             _ => (StatusCode::NOT_FOUND, TEXT, "try /metrics or /health\n".into()),
         };

@@ -11,11 +11,12 @@ use crate::Error;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// How packets get from a balancer to the sensors: `vhost` between processes of one host,
-    /// `interface` over a kernel interface, or `device` over a NIC that DPDK drives.
+    /// `interface` over a kernel interface, `routed` through the kernel's routes and firewall, or
+    /// `device` over a NIC that DPDK drives.
     pub kind: Kind,
     /// For `vhost`: the folder of its sockets, which the balancer and the sensors share.
     pub sockets: PathBuf,
-    /// For `interface`: its name. Default: the one with this node's address in the cluster.
+    /// For `interface` and `routed`: its name. Default: the one with this node's address in the cluster.
     pub interface: Option<String>,
     /// For `device`: its PCI address, or any other DPDK device, with arguments after a comma.
     pub device: Option<String>,
@@ -41,6 +42,7 @@ pub enum Kind {
     Vhost,
     Interface,
     Device,
+    Routed,
 }
 
 impl Default for Config {

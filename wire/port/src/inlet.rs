@@ -52,7 +52,7 @@ impl Inlet {
                 let connections = Connections::new(config, incarnation)?;
                 (Port::Vhost(connections), Address::Vhost, crate::vhost::WINDOW, 2000)
             }
-            Kind::Interface => {
+            Kind::Interface | Kind::Routed => {
                 let Interface { address, mtu, .. } = Interface::find(config, node_address)?;
                 let socket = Socket::bind((address, config.port).into())?;
                 // The kernel charges up to twice a datagram's size, and frees its memory late.

@@ -1,5 +1,6 @@
 //! A balancer's end of its links.
 
+mod routed;
 mod tunnels;
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddrV4};
@@ -13,7 +14,9 @@ use weir_wire::udp::{Mac, Route, Station};
 pub use tunnels::Tunnels;
 
 use crate::ethernet::Ethernet;
+use crate::socket::Socket;
 use crate::{Address, Config, Error, Kind, vhost};
+use routed::Routed;
 
 /// How often to ask for a neighbour's MAC address before it has answered, and afterwards.
 const ASK_SOON: Duration = Duration::from_millis(100);
@@ -25,6 +28,7 @@ pub struct Outlet(Port);
 enum Port {
     Vhost { dpdk: Dpdk, folder: PathBuf },
     Ethernet { port: Ethernet, gateway: Option<NextHop> },
+    Routed(Routed),
 }
 
 /// The way to one sensor. Dropping it closes it.
@@ -33,6 +37,7 @@ pub struct Channel(Way);
 enum Way {
     Vhost(Queue),
     Udp(Neighbour),
+    Routed(Socket),
 }
 
 #[derive(Clone, Copy)]
@@ -97,6 +102,10 @@ impl Outlet {
         let ports = match config.kind {
             Kind::Interface => Ethernet::on_interface(dpdk, config, node, threads)?,
             Kind::Device => Ethernet::on_device(dpdk, config, threads)?,
+            Kind::Routed => {
+                let routed = Routed::new(config, node)?;
+                return Ok((0..threads).map(|_| Self(Port::Routed(routed))).collect());
+            }
             Kind::Vhost => {
                 let folder = &config.sockets;
                 vhost::check_folder(folder)?;
@@ -114,6 +123,7 @@ impl Outlet {
         match &self.0 {
             Port::Vhost { .. } => Address::Vhost,
             Port::Ethernet { port, .. } => port.address(),
+            Port::Routed(routed) => routed.address,
         }
     }
 
@@ -133,6 +143,9 @@ impl Outlet {
             (Port::Ethernet { port, gateway }, Address::Udp { socket, .. }) => {
                 port.forget(*socket.ip());
                 Ok(Channel(Way::Udp(Neighbour::new(socket, *gateway))))
+            }
+            (Port::Routed(routed), Address::Udp { socket, .. }) => {
+                Ok(Channel(Way::Routed(routed.connect(socket)?)))
             }
             _ => Err(Error::Config(format!(
                 "it is on {link} and this balancer is on {}; give both the same link.kind",
@@ -155,6 +168,7 @@ impl Outlet {
                 (Port::Ethernet { port, .. }, Way::Udp(Neighbour { route: Some(route), .. })) => {
                     port.send(route, &frames[..count])
                 }
+                (_, Way::Routed(socket)) => socket.send(&frames[..count]),
                 _ => 0,
             };
             bytes += sender.sent(taken);
@@ -172,14 +186,22 @@ impl Outlet {
         now: Instant,
         mut credit: impl FnMut(&[u8]),
     ) {
-        if let Port::Ethernet { port, .. } = &mut self.0 {
-            port.receive(|_, frame| credit(frame));
+        match &mut self.0 {
+            Port::Ethernet { port, .. } => _ = port.receive(|_, frame| credit(frame)),
+            Port::Routed(routed) => {
+                if !routed.is_due(now) {
+                    return;
+                }
+            }
+            Port::Vhost { .. } => {}
         }
         for channel in channels {
             match (&mut self.0, &mut channel.0) {
                 (_, Way::Vhost(queue)) => _ = queue.receive(&mut credit),
                 (Port::Ethernet { port, .. }, Way::Udp(neighbour)) => neighbour.maintain(port, now),
-                (Port::Vhost { .. }, Way::Udp(_)) => {}
+                // An error is an ICMP message about a sensor, which its silence will tell too.
+                (_, Way::Routed(socket)) => _ = socket.receive(|frame, _| credit(frame)),
+                (_, Way::Udp(_)) => {}
             }
         }
     }

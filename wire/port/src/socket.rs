@@ -30,6 +30,15 @@ impl Socket {
         bind().map_err(Error::io(format!("listen on UDP {address}")))
     }
 
+    pub fn connect(&self, peer: SocketAddr) -> Result<(), Error> {
+        self.socket.connect(peer).map_err(Error::io(format!("reach {peer}")))
+    }
+
+    /// Sends to the connected peer, and returns how many datagrams the kernel took.
+    pub fn send(&self, datagrams: &[&[u8]]) -> usize {
+        datagrams.iter().take_while(|datagram| self.socket.send(datagram).is_ok()).count()
+    }
+
     pub fn port(&self) -> u16 {
         self.socket.local_addr().map_or(0, |address| address.port())
     }

@@ -129,6 +129,15 @@ mod dpdk {
     }
 
     #[test]
+    fn a_routed_link_loses_nothing() {
+        let address = Some(Ipv4Addr::LOCALHOST);
+        let config = Config { kind: Kind::Routed, address, mtu: Some(1400), ..Config::default() };
+        let (mut outlet, mut inlet) = (outlet(&config), inlet(&config, "udp:127.0.0.1:0/1400"));
+        let mut channel = outlet.connect(1, SENSOR, &inlet.address()).unwrap();
+        carry(&mut outlet, &mut channel, &mut inlet, 1);
+    }
+
+    #[test]
     fn vhost_loses_nothing_and_outlives_any_number_of_restarts() {
         let folder = tempfile::tempdir().unwrap();
         let config = Config { sockets: folder.path().into(), ..Config::default() };

@@ -24,7 +24,7 @@ pub fn check(config: &Config, node_address: Option<IpAddr>) -> Vec<Finding> {
     findings.extend(config.balancer.input.interfaces.iter().map(|name| tap(name)));
     match config.link.kind {
         Kind::Vhost => findings.push(sockets(&config.link.sockets)),
-        Kind::Interface => {
+        Kind::Interface | Kind::Routed => {
             let address = node_address.unwrap_or(Ipv4Addr::LOCALHOST.into());
             findings.push(match Interface::find(&config.link, address) {
                 Ok(Interface { name, mtu, .. }) => {
