@@ -37,6 +37,7 @@ def test_the_dashboards_are_what_their_generator_writes(tmp_path):
     assert done.returncode == 0, done.stderr
     written, kept = ({f.name: f.read_text() for f in d.iterdir()} for d in (tmp_path, GRAFANA / "dashboards"))
     assert written == kept
+    assert not any("inControlsMenu" in text for text in kept.values()), "Grafana 12 can hide such links"
 
 
 def test_grafana_is_given_the_data_sources_and_files_that_it_is_told_to_use():

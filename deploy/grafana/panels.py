@@ -93,6 +93,8 @@ def rows(title: str, sql: str, span: int, height: int = 9) -> table.Panel:
 def board(name: str, about: str, sections: dict[str, list[PanelBuilder]]) -> dashboard.Dashboard:
     """A dashboard with a row for each section, and links to the others."""
     links = dashboard.DashboardLink("weir").type(DashboardLinkType.DASHBOARDS).tags(["weir"]).keep_time(True)
+    # The SDK puts every link into a menu that Grafana 12 may not show, and has no setter for that.
+    links.build().placement = None  # type: ignore[assignment]
     result = dashboard.Dashboard(name).uid(f"weir-{name.lower()}").description(about).tags(["weir"]).link(links)
     result = result.time("now-15m", "now").refresh("5s").tooltip(DashboardCursorSync.CROSSHAIR)
     for title, panels in sections.items():
