@@ -5,7 +5,7 @@ VENV = .venv/bin
 DEMO = out/demo
 RELEASE = 36681f9
 
-.PHONY: build demo test test-scaling test-upgrade lint package fuzz bench-tools clean
+.PHONY: build demo test test-scaling test-upgrade test-kubernetes lint package fuzz bench-tools clean
 .NOTPARALLEL:
 
 build:
@@ -32,6 +32,11 @@ test-scaling: build .venv/lint
 test-upgrade: build .venv/lint out/$(RELEASE)/weir
 	deploy/install-tools lab test
 	RELEASE=out/$(RELEASE)/weir $(VENV)/pytest tests/upgrade.py
+
+# Needs root. With WEIR=PATH it tests that binary, and builds none.
+test-kubernetes: $(if $(filter file,$(origin WEIR)),build) .venv/lint
+	deploy/install-tools helm kubernetes
+	WEIR=$(WEIR) $(VENV)/pytest --exitfirst --verbose tests/kubernetes.py
 
 # Outside this folder, where Cargo would take it for part of this workspace.
 out/$(RELEASE)/weir:
