@@ -13,7 +13,9 @@ fn all_of(mut reader: impl Read) -> Vec<u8> {
     bytes
 }
 
-const FORMATS: [fn(&[u8]) -> Vec<u8>; 4] = [
+type Compress = fn(&[u8]) -> Vec<u8>;
+
+const FORMATS: [Compress; 4] = [
     |bytes| zstd::encode_all(bytes, 1).unwrap(),
     |bytes| all_of(liblzma::read::XzEncoder::new(bytes, 0)),
     |bytes| all_of(bzip2::read::BzEncoder::new(bytes, bzip2::Compression::fast())),

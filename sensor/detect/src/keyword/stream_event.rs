@@ -42,7 +42,7 @@ impl TcpTest {
             ("established", Phase::Established),
             ("closing", Phase::Closing),
         ];
-        let phases = fields(unquoted(argument)).map(|name| Ok(one_of(name, EXPECTED, PHASES)?));
+        let phases = fields(unquoted(argument)).map(|name| one_of(name, EXPECTED, PHASES));
         let phases: Vec<_> = phases.collect::<Result<_>>()?;
         if phases.is_empty() {
             Err(Cause::expected(EXPECTED, argument))

@@ -63,7 +63,8 @@ fn request(request: &Request, json: &mut Json) {
         Request::Tls => json.put("message", "SSL Request"),
         Request::Gssapi => json.put("message", "GSSENC Request"),
         Request::Cancel(key) => {
-            return backend_key(Reader(key), json.put("message", "cancel_request"));
+            backend_key(Reader(key), json.put("message", "cancel_request"));
+            json
         }
         Request::Startup(body) => {
             let mut reader = Reader(body);
