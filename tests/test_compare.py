@@ -26,13 +26,17 @@ def read_report(run):
 
 def test_et_open_on_the_trace_shows_no_difference_in_alerts(inspect, trace, et_open, reference):
     need("etcd")
-    report, page = read_report(inspect("compare", "-r", trace, "-S", et_open, "-k", "none", "--sensors", "2"))
+    run = inspect("compare", "-r", trace, "-S", et_open, "-k", "none", "--sensors", "2")
+    report, page = read_report(run)
     one, flows, rules = report["trials"]
     for trial in one, flows, rules:
         assert trial["alerts"] == {"total": len(reference.alerts), "missing": 0, "extra": 0}
         assert trial["losses"] == {}
         assert trial["link_bytes"] > reference.summary["bytes"] + 20 * reference.summary["packets"]["received"]
     assert "No difference" in page
+    idle = json.loads((run.logs / "labs" / "1-no-rules" / "summary.json").read_text())
+    assert (idle["alerts"], idle["packets"]["inspected"]) == (0, report["packets"])
+    assert report["seconds_without_rules"] == pytest.approx(idle["sensors"][0]["busy_seconds"])
 
     packets, loaded = reference.summary["packets"]["received"], reference.summary["rules"]["loaded"]
     assert (report["packets"], report["rules"]) == (packets, loaded)

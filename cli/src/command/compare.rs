@@ -42,12 +42,17 @@ pub fn run(args: Args) -> Result<()> {
 
     let labs = Labs::new(&inspection)?;
     let layouts = Layout::all(&sensors);
-    let mut outcomes = Vec::new();
+    let splits_rules = layouts.iter().any(|layout| layout.rule_shards > 1);
+    let (mut outcomes, all) = (Vec::new(), layouts.len() + usize::from(splits_rules));
     for (number, layout) in (1..).zip(&layouts) {
-        terminal::note(&format!("lab {number} of {}: {layout}", layouts.len()));
+        terminal::note(&format!("lab {number} of {all}: {layout}"));
         outcomes.push(labs.run(*layout)?);
     }
-    let report = Report::new(labs.setup(), &outcomes);
+    let without_rules = splits_rules.then(|| {
+        terminal::note(&format!("lab {all} of {all}: one sensor without rules"));
+        labs.seconds_without_rules()
+    });
+    let report = Report::new(labs.setup(), &outcomes, without_rules.transpose()?);
 
     let [json, html] = &files;
     write(json, serde_json::to_string_pretty(&report)? + "\n")?;

@@ -16,6 +16,9 @@ use crate::flags::Inspection;
 use crate::signals::Signals;
 use crate::summary::Summary;
 
+/// A lab needs a rule. This one is about a protocol number that is reserved.
+const IDLE_RULE: &str = "alert ip any any -> any any (ip_proto:255; noalert; sid:1;)\n";
+
 /// What one lab gave.
 pub struct Outcome {
     pub layout: Layout,
@@ -60,6 +63,8 @@ struct Signature {
 pub struct Labs<'a> {
     inspection: &'a Inspection,
     config: NamedTempFile,
+    /// The same with only [`IDLE_RULE`], and the file of that.
+    without_rules: (NamedTempFile, NamedTempFile),
     rules: Vec<PathBuf>,
     threads: usize,
     signals: Signals,
@@ -86,10 +91,15 @@ impl<'a> Labs<'a> {
         settings.set_value("outputs.postgres.url", ())?;
         settings.set_value("outputs.syslog.url", ())?;
         settings.set_value("logs.destination", "eve")?;
-        let mut config = NamedTempFile::new().context("cannot make a temporary file")?;
-        config.write_all(settings.to_yaml().as_bytes()).context("cannot write a temporary file")?;
-        let rules = settings.config.rules.files;
-        Ok(Self { inspection, config, rules, threads, signals: Signals::install_patient()? })
+        let config = temporary(&settings.to_yaml())?;
+        let (rules, idle) = (settings.config.rules.files.clone(), temporary(IDLE_RULE)?);
+        settings.set_value("rules.files", [idle.path()])?;
+        for tuning in ["rules.threshold", "rules.disable", "rules.enable", "rules.modify"] {
+            settings.set_value(tuning, ())?;
+        }
+        let without_rules = (temporary(&settings.to_yaml())?, idle);
+        let signals = Signals::install_patient()?;
+        Ok(Self { inspection, config, without_rules, rules, threads, signals })
     }
 
     pub fn setup(&self) -> Setup {
@@ -109,6 +119,17 @@ impl<'a> Labs<'a> {
 
     pub fn run(&self, layout: Layout) -> Result<Outcome> {
         let name = format!("{}-{}", layout.sensors(), layout.policy().replace(':', "-"));
+        self.run_in(&name, layout, self.config.path())
+    }
+
+    /// The CPU time that one sensor needs whatever its rules, and that every shard needs again.
+    pub fn seconds_without_rules(&self) -> Result<f64> {
+        let one = Layout { flow_groups: 1, rule_shards: 1 };
+        let outcome = self.run_in("1-no-rules", one, self.without_rules.0.path())?;
+        Ok(outcome.costs.sensors.iter().map(|sensor| sensor.busy_seconds).sum())
+    }
+
+    fn run_in(&self, name: &str, layout: Layout, config: &Path) -> Result<Outcome> {
         let folder = self.inspection.log_dir().join("labs").join(name);
         if folder.exists() {
             fs::remove_dir_all(&folder)
@@ -116,7 +137,7 @@ impl<'a> Labs<'a> {
         }
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let log = folder.join("output.log");
-        let status = self.wait_for(layout, &folder, &log).context("cannot run weir lab")?;
+        let status = self.wait_for(layout, config, &folder, &log).context("cannot run weir lab")?;
         ensure!(!self.signals.stopping(), "interrupted, so no report was written");
         if !status.success() {
             let output = fs::read_to_string(&log).unwrap_or_default();
@@ -130,12 +151,18 @@ impl<'a> Labs<'a> {
         Ok(Outcome { layout, summary, costs, alerts: read_alerts(&folder)? })
     }
 
-    fn wait_for(&self, layout: Layout, folder: &Path, log: &Path) -> Result<ExitStatus> {
+    fn wait_for(
+        &self,
+        layout: Layout,
+        config: &Path,
+        folder: &Path,
+        log: &Path,
+    ) -> Result<ExitStatus> {
         let log = File::create(log)?;
         let mut child = Command::new(std::env::current_exe()?)
             .args(["lab", "--sensors", &layout.sensors().to_string(), "--policy", &layout.policy()])
             .arg("--config")
-            .arg(self.config.path())
+            .arg(config)
             .arg("--log-dir")
             .arg(folder)
             .arg("--read")
@@ -155,6 +182,12 @@ impl<'a> Labs<'a> {
         }
         Ok(child.wait()?)
     }
+}
+
+fn temporary(text: &str) -> Result<NamedTempFile> {
+    let mut file = NamedTempFile::new().context("cannot make a temporary file")?;
+    file.write_all(text.as_bytes()).context("cannot write a temporary file")?;
+    Ok(file)
 }
 
 /// Reads `eve.json` and its rotated parts.

@@ -76,13 +76,15 @@ pub struct Report {
     pub rules: u64,
     /// One sensor first, then by size.
     pub trials: Vec<Trial>,
+    /// The CPU time of one sensor without rules. Measured only if some trial splits the rules.
+    pub seconds_without_rules: Option<f64>,
     pub cautions: Vec<String>,
     pub recommendation: Recommendation,
 }
 
 impl Report {
     /// The first outcome is that of one sensor.
-    pub fn new(setup: Setup, outcomes: &[Outcome]) -> Self {
+    pub fn new(setup: Setup, outcomes: &[Outcome], seconds_without_rules: Option<f64>) -> Self {
         let reference = &outcomes[0];
         let trials: Vec<_> =
             outcomes.iter().map(|outcome| Trial::new(outcome, reference, &setup)).collect();
@@ -93,7 +95,8 @@ impl Report {
             bytes: reference.summary.bytes,
             rules: reference.summary.rules.loaded,
             cautions: advice::cautions(&trials),
-            recommendation: advice::recommend(&trials),
+            recommendation: advice::recommend(&trials, seconds_without_rules.unwrap_or(0.0)),
+            seconds_without_rules,
             trials,
         }
     }
