@@ -22,7 +22,7 @@ use weir_rules::RuleSet;
 
 use crate::accounts;
 use crate::membership::{Membership, Reported};
-use crate::planner::{self, Judge, LoadModel, Verdict};
+use crate::planner::{self, Judge, LoadModel, Shareable, Verdict};
 use crate::status::node_id;
 use crate::{Config, Policy};
 
@@ -41,7 +41,7 @@ pub struct Director {
     ledger: Ledger,
     books: Books,
     nodes: Membership,
-    rule_sets: BTreeMap<u64, Arc<RuleSet>>,
+    rule_sets: BTreeMap<u64, Shareable>,
     load: LoadModel,
     judge: Judge,
     verdict: Option<Verdict>,
@@ -131,7 +131,7 @@ impl Director {
         self.outnumber(report.epoch.max(report.prepared));
         if let Some(load) = &mut report.load {
             self.load.record(report.incarnation, load);
-            (load.buckets, load.rules) = Default::default();
+            (load.buckets, load.rules, load.scan_nanos) = Default::default();
         }
         self.nodes.sensor_report(report, now);
     }
@@ -172,7 +172,7 @@ impl Director {
     pub fn add_rules(&mut self, rules: Arc<RuleSet>, tag: u64) {
         let in_use = self.rules_in_use();
         self.rule_sets.retain(|tag, _| in_use.contains(tag));
-        self.rule_sets.insert(tag, rules);
+        self.rule_sets.insert(tag, Shareable::new(rules));
     }
 
     /// The rules of this controller's config. They replace pushed ones only if they have changed.
@@ -377,7 +377,9 @@ impl Director {
         let Some(layout) = self.orders.active.as_ref().map(Plan::now) else { return };
         if now >= self.load.period_began() + self.config.period {
             self.load.digest(layout, now);
-            self.verdict = self.judge.review(&self.load, layout, self.policy(), self.config.hot);
+            let rules = self.rule_sets.get(&layout.rule_set);
+            self.verdict =
+                self.judge.review(&self.load, layout, rules, self.policy(), self.config.hot);
             self.advice = planner::advice(&self.load, layout, self.policy());
             let mut reports =
                 layout.members.iter().filter_map(|it| self.nodes.live_sensor(it.incarnation));

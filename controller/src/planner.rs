@@ -4,14 +4,15 @@ mod balance;
 mod judge;
 mod load;
 mod seating;
+mod sharing;
 mod sizing;
 
 use weir_proto::{Layout, Sensor};
-use weir_rules::{Role, RuleSet};
 
 pub use balance::balance;
 pub(crate) use judge::{Judge, Verdict, advice};
 pub(crate) use load::LoadModel;
+pub(crate) use sharing::Shareable;
 pub(crate) use sizing::sensors_wanted;
 
 /// Seats `sensors` in a grid and gives each bucket a group, changing as little of `before` as a
@@ -29,14 +30,4 @@ pub(crate) fn lay_out(
         layout.table = balance(&load.weights(shards, capacities.iter().sum()), &capacities, &homes);
     }
     layout
-}
-
-/// The shard in which each rule alerts.
-pub(crate) fn share_rules(rules: &RuleSet, shards: u32, load: &LoadModel) -> Vec<u32> {
-    if shards <= 1 {
-        return Vec::new();
-    }
-    let parts = weir_rules::partition(rules, load.rule_costs(), shards as usize);
-    let owner = |rule| parts.iter().position(|part| part.role(rule) == Role::Alert).unwrap_or(0);
-    (0..rules.rules().len()).map(|rule| owner(rule) as u32).collect()
 }

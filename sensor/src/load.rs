@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use weir_detect::{Profile, RuleCost};
+use weir_detect::{Profile, RuleCost, ScanGroup};
 use weir_proto::Endpoints;
 use weir_rules::RuleId;
 
@@ -19,6 +19,8 @@ pub struct Sample {
     fixed_work: u64,
     rule_work: u64,
     rules: BTreeMap<RuleId, RuleCost>,
+    /// The time that the prefilter spent on each.
+    pub scans: BTreeMap<ScanGroup, u64>,
     /// How often a rule got past the prefilter.
     pub checks: u64,
     /// The time spent in detection, the prefilter included.
@@ -39,6 +41,9 @@ impl Sample {
         self.rule_work += load.rule_work;
         self.checks += profile.checks;
         self.detect_nanos += profile.nanos;
+        for (group, nanos) in profile.scans {
+            *self.scans.entry(group).or_default() += nanos;
+        }
         for part in profile.rules {
             let blank = RuleCost { id: part.id, checks: 0, matches: 0, nanos: 0 };
             let total = self.rules.entry(part.id).or_insert(blank);
@@ -65,6 +70,10 @@ impl Sample {
             nanos: share(rule_nanos, rule.nanos, self.detect_nanos),
         };
         let rules = self.costliest().into_iter().take(REPORTED_RULES).map(cost).collect();
+        let scan = |(group, &nanos): (&ScanGroup, &u64)| {
+            (group.to_string(), share(rule_nanos, nanos, self.detect_nanos))
+        };
+        let scan_nanos = self.scans.iter().map(scan).collect();
         self.flows.sort_by_key(|flow| Reverse(flow.bytes));
         self.flows.truncate(REPORTED_FLOWS);
         weir_proto::Load {
@@ -74,6 +83,7 @@ impl Sample {
             buckets: self.buckets.into_values().collect(),
             rules,
             flows: self.flows,
+            scan_nanos,
         }
     }
 }

@@ -30,7 +30,7 @@ impl Director {
 
     /// With its tag. None if there is none, or if it is lost.
     pub(crate) fn wanted_rules(&self) -> Option<(u64, &RuleSet)> {
-        Some((self.ledger.rule_set, self.rule_sets.get(&self.ledger.rule_set)?))
+        Some((self.ledger.rule_set, &self.rule_sets.get(&self.ledger.rule_set)?.set))
     }
 
     /// Numbers and enters what is now wanted, unless the last entry says the same.

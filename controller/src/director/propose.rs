@@ -228,7 +228,7 @@ impl Director {
         layout.rule_shards = if unchanged && !matches!(self.verdict, Some(Verdict::Reshard(_))) {
             before.rule_shards.clone()
         } else {
-            planner::share_rules(rules, layout.shards, &self.load)
+            rules.share(layout.shards, &self.load)
         };
         let taken: Vec<u32> = active.balancers.iter().map(|slot| slot.id).collect();
         for slot in balancers.iter_mut().filter(|slot| slot.id == 0) {

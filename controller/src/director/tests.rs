@@ -21,6 +21,8 @@ struct Cluster {
     /// Sensors that cannot compile a second rule set, and that are twice as slow.
     failing: Vec<u64>,
     slow: Vec<u64>,
+    /// In place of the rule-dependent part of `traffic`: the cores that each group of [`buffer_rules`] takes.
+    scans: Vec<(&'static str, f64)>,
     plans: Vec<Plan>,
 }
 
@@ -46,6 +48,7 @@ impl Cluster {
             traffic: Vec::new(),
             failing: Vec::new(),
             slow: Vec::new(),
+            scans: Vec::new(),
             plans: Vec::new(),
         };
         (1..=sensors).for_each(|id| cluster.add(id));
@@ -116,7 +119,13 @@ impl Cluster {
                 (report.epoch, report.settled) = (active.epoch, active.epoch);
             }
             let pace = if self.slow.contains(&id) { 2.0 } else { 1.0 };
-            report.load = Some(load(&self.traffic, &active, id, pace));
+            let load = report.load.insert(load(&self.traffic, &active, id, pace));
+            let shard = active.now().seat(id).map(|seat| seat.shard);
+            for (&(buffer, cores), &owner) in self.scans.iter().zip(&active.now().rule_shards) {
+                let nanos = STEP.mul_f64(cores).as_nanos() as u64 * u64::from(shard == Some(owner));
+                load.rule_nanos += nanos;
+                load.scan_nanos.insert(format!("{buffer} to server"), nanos);
+            }
             self.director.sensor_report(report.clone(), self.now);
         }
     }
@@ -316,6 +325,43 @@ fn a_balancer_that_keeps_restarting_leaves_its_counts_but_not_its_records() {
     let packets = cluster.run(10).packets;
     assert_eq!((packets.received, packets.inspected, cluster.plans.len()), (2000, 2000, 1));
     assert_eq!(cluster.director.ledger().balancers.len(), DEPARTED + 1);
+}
+
+/// One rule on each of some buffers.
+fn buffer_rules(buffers: &[&str]) -> Arc<RuleSet> {
+    let rule = |(buffer, sid)| {
+        format!(
+            "alert http any any -> any any (flow:to_server; {buffer}; content:\"abc\"; sid:{sid};)\n"
+        )
+    };
+    Arc::new(RuleSet::parse(&buffers.iter().zip(1..).map(rule).collect::<String>()))
+}
+
+#[test]
+fn scan_groups_move_when_their_measured_cost_allows_better_shards_and_only_then() {
+    let buffers = ["http.host", "http.user_agent", "http.referer", "http.accept"];
+    let mut cluster = Cluster::start("rule-split", 2);
+    cluster.director.push_rules(buffer_rules(&buffers), 2);
+    cluster.traffic = vec![(9, 0.05, 0.0)];
+    cluster.run(6);
+    let owners = |cluster: &Cluster| cluster.plans.last().unwrap().now().rule_shards.clone();
+    let (first, plans) = (owners(&cluster), cluster.plans.len());
+    let busy: Vec<_> = (0..4).filter(|&rule| first[rule] == 0).collect();
+    assert_eq!(busy.len(), 2);
+
+    // One group is nearly all the work, and no other shards would be better.
+    let costs = |heavy: &[usize], cores| {
+        (0..4).map(|at| (buffers[at], if heavy.contains(&at) { cores } else { 0.01 })).collect()
+    };
+    cluster.scans = costs(&busy[..1], 0.8);
+    cluster.run(60);
+    assert_eq!(cluster.plans.len(), plans);
+
+    cluster.scans = costs(&busy, 0.4);
+    let status = cluster.run(120);
+    assert_ne!(owners(&cluster)[busy[0]], owners(&cluster)[busy[1]]);
+    assert_eq!(cluster.plans.len(), plans + 1);
+    assert!(status.plan.unwrap().reason.starts_with("sharing rules by measured cost"));
 }
 
 fn rules_with_list(address: &str) -> Arc<RuleSet> {

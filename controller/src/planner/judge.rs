@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use weir_proto::Layout;
 
-use super::{LoadModel, lay_out};
+use super::{LoadModel, Shareable, lay_out};
 use crate::Policy;
 
 /// A verdict must hold for this many periods in a row.
@@ -18,6 +18,7 @@ const MORE_SHARDS_GAIN: f64 = 0.8;
 const FEWER_SHARDS_LOSS: f64 = 1.05;
 const REBALANCE_GAIN: f64 = 0.9;
 const RESHARD_EXCESS: f64 = 0.15;
+const RESHARD_GAIN: f64 = 0.1;
 const SATURATED: f64 = 0.85;
 /// What advice aims at.
 const COMFORTABLE: f64 = 0.7;
@@ -46,6 +47,7 @@ impl Judge {
         &mut self,
         load: &LoadModel,
         layout: &Layout,
+        rules: Option<&Shareable>,
         policy: Policy,
         hot: f64,
     ) -> Option<Verdict> {
@@ -55,7 +57,7 @@ impl Judge {
             .then(|| reshape(load, layout, hot))
             .flatten()
             .or_else(|| rebalance(load, layout, hot))
-            .or_else(|| rested.then(|| reshard(load, layout, hot)).flatten());
+            .or_else(|| reshard(load, layout, rules.filter(|_| rested)?, hot));
         let same = verdict.as_ref().map(discriminant) == self.last.as_ref().map(discriminant);
         self.streak = if same { self.streak.saturating_add(1) } else { 1 };
         self.last = verdict;
@@ -123,13 +125,17 @@ fn rebalance(load: &LoadModel, layout: &Layout, hot: f64) -> Option<Verdict> {
     })
 }
 
-fn reshard(load: &LoadModel, layout: &Layout, hot: f64) -> Option<Verdict> {
+fn reshard(load: &LoadModel, layout: &Layout, rules: &Shareable, hot: f64) -> Option<Verdict> {
     let excess = load.shard_excess();
-    let heat = load.hottest(layout) / (1.0 - excess);
-    (excess >= RESHARD_EXCESS && heat >= hot && !load.rule_costs().is_empty()).then(|| {
-        let excess = percent(excess);
+    if excess < RESHARD_EXCESS || load.hottest(layout) / (1.0 - excess) < hot {
+        return None;
+    }
+    // Shards may be unequal and yet the best, as when one scan group is most of the work.
+    let spared = excess.min(rules.gain(layout, load) * load.costliest_shards_rule_share());
+    (spared >= RESHARD_GAIN).then(|| {
+        let spared = percent(spared);
         Verdict::Reshard(format!(
-            "sharing rules by measured cost can spare the busiest shard {excess}"
+            "sharing rules by measured cost can spare the busiest shard {spared}"
         ))
     })
 }

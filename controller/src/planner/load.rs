@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use weir_detect::Measurements;
 use weir_proto::{BUCKETS, Layout, Load, Sensor};
 use weir_rules::RuleId;
 
@@ -70,7 +71,7 @@ fn median(mut values: Vec<f64>) -> f64 {
 
 pub(crate) struct LoadModel {
     buckets: Vec<Cost>,
-    rule_costs: BTreeMap<RuleId, u64>,
+    measurements: Measurements,
     speeds: BTreeMap<u64, f64>,
     /// The rule-dependent work of each shard in the last period.
     shard_costs: Vec<f64>,
@@ -83,7 +84,7 @@ impl LoadModel {
     pub fn new(now: Duration) -> Self {
         Self {
             buckets: vec![Cost::default(); BUCKETS],
-            rule_costs: BTreeMap::new(),
+            measurements: Measurements::default(),
             speeds: BTreeMap::new(),
             shard_costs: Vec::new(),
             period: BTreeMap::new(),
@@ -105,8 +106,13 @@ impl LoadModel {
             sample.bytes += entry.bytes as f64 + PACKET_BYTES * entry.packets as f64;
         }
         for rule in &load.rules {
-            let cost = self.rule_costs.entry(RuleId { gid: rule.gid, sid: rule.sid }).or_default();
+            let cost =
+                self.measurements.rules.entry(RuleId { gid: rule.gid, sid: rule.sid }).or_default();
             *cost = cost.saturating_add(rule.nanos);
+        }
+        for (group, &nanos) in &load.scan_nanos {
+            let cost = self.measurements.scans.entry(group.clone()).or_default();
+            *cost = cost.saturating_add(nanos);
         }
     }
 
@@ -145,10 +151,8 @@ impl LoadModel {
             cost.fixed += RECENCY * (latest.fixed - cost.fixed);
             cost.rules += RECENCY * (latest.rules - cost.rules);
         }
-        self.rule_costs.retain(|_, cost| {
-            *cost -= cost.div_ceil(8);
-            *cost > 0
-        });
+        fade(&mut self.measurements.rules);
+        fade(&mut self.measurements.scans);
         self.restart(now);
     }
 
@@ -219,15 +223,33 @@ impl LoadModel {
 
     /// What the costliest shard would save if all cost the same, as a share of its work.
     pub fn shard_excess(&self) -> f64 {
-        let most = self.shard_costs.iter().copied().fold(0.0, f64::max);
         let mean = self.shard_costs.iter().sum::<f64>() / self.shard_costs.len().max(1) as f64;
-        let fixed: f64 = self.buckets.iter().map(|cost| cost.fixed).sum();
-        (most - mean) / (most + fixed).max(f64::MIN_POSITIVE)
+        let (rules, all) = self.costliest_shard();
+        (rules - mean) / all
     }
 
-    pub fn rule_costs(&self) -> &BTreeMap<RuleId, u64> {
-        &self.rule_costs
+    pub fn costliest_shards_rule_share(&self) -> f64 {
+        let (rules, all) = self.costliest_shard();
+        rules / all
     }
+
+    /// Its rule-dependent work, and all its work.
+    fn costliest_shard(&self) -> (f64, f64) {
+        let most = self.shard_costs.iter().copied().fold(0.0, f64::max);
+        let fixed: f64 = self.buckets.iter().map(|cost| cost.fixed).sum();
+        (most, (most + fixed).max(f64::MIN_POSITIVE))
+    }
+
+    pub fn measurements(&self) -> &Measurements {
+        &self.measurements
+    }
+}
+
+fn fade<K: Ord>(costs: &mut BTreeMap<K, u64>) {
+    costs.retain(|_, cost| {
+        *cost -= cost.div_ceil(8);
+        *cost > 0
+    });
 }
 
 /// Each seated sensor that has reported, with its shard.

@@ -225,7 +225,7 @@ impl<'a> Commit<'a> {
             return self.visit_frames(transaction);
         }
         let detector = self.detector;
-        let Tools { prefilter, transformer, queue, resumed, .. } = &mut *self.tools;
+        let Tools { prefilter, transformer, profiler, queue, resumed, .. } = &mut *self.tools;
         resumed.clear();
         self.marks.take_progress(transaction.id, transaction.direction, |progress| {
             let rule = detector.on_transactions(progress.rule, transaction.direction);
@@ -238,6 +238,7 @@ impl<'a> Commit<'a> {
             self.subject.raw(),
             prefilter,
             transformer,
+            profiler,
             queue,
         );
         self.sort_queue();

@@ -24,7 +24,7 @@ use crate::packet_rules::PacketRules;
 use crate::parse::{Parser, Parts};
 use crate::signature::{Kind, Signature};
 use crate::transaction_rules::TransactionRules;
-use crate::{Cause, Class, Config, Marks, Match, MatchedOn, Scratch, Subject};
+use crate::{Cause, Class, Config, Marks, Match, MatchedOn, ScanGroup, Scratch, Subject};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot compile the rules' patterns: {0}")]
@@ -281,7 +281,10 @@ impl Detector {
     pub fn scan(&self, scratch: &mut Scratch, subject: &Subject, candidates: &mut Candidates) {
         let route = scratch.routes.get(self, subject);
         candidates.0.clear();
+        let has_bytes = || !subject.payload.is_empty() || subject.stream_due;
+        let start = scratch.tools.profiler.now().filter(|_| has_bytes());
         self.packet_rules.scan(route, subject, &mut scratch.tools.prefilter, &mut candidates.0);
+        scratch.tools.profiler.count_scan(start, || ScanGroup::of_subject(subject));
     }
 
     /// Verifies the candidates, scanning first if there are none, and appends the matches. A flow's

@@ -3,6 +3,11 @@
 use hashbrown::HashMap;
 use weir_rules::RuleId;
 
+use crate::ScanGroup;
+
+/// No search of one buffer takes so long, unless its thread is interrupted.
+const LONGEST_SCAN_NANOS: u64 = 500_000;
+
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
     /// Packets and flushes.
@@ -14,6 +19,8 @@ pub struct Profile {
     /// How often a rule was given up at the limit of PCRE steps or of backtracking.
     pub limits_reached: u64,
     pub rules: Vec<RuleCost>,
+    /// The nanoseconds that the prefilter spent on each.
+    pub scans: Vec<(ScanGroup, u64)>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +39,7 @@ pub struct Profiler {
     timing: bool,
     totals: Profile,
     rules: HashMap<RuleId, RuleCost>,
+    scans: HashMap<ScanGroup, u64>,
 }
 
 impl Profiler {
@@ -62,6 +70,13 @@ impl Profiler {
         self.totals.nanos += self.since(start).map_or(0, |(nanos, _)| nanos);
     }
 
+    #[inline]
+    pub fn count_scan(&mut self, start: Option<u64>, group: impl FnOnce() -> ScanGroup) {
+        if let Some((nanos, weight)) = self.since(start) {
+            *self.scans.entry(group()).or_default() += nanos.min(LONGEST_SCAN_NANOS * weight);
+        }
+    }
+
     pub fn count_check(&mut self, id: RuleId, start: Option<u64>, matched: bool) {
         self.totals.checks += 1;
         if let Some((nanos, weight)) = self.since(start) {
@@ -76,6 +91,7 @@ impl Profiler {
     pub fn take(&mut self) -> Profile {
         Profile {
             rules: self.rules.drain().map(|(_, cost)| cost).collect(),
+            scans: self.scans.drain().collect(),
             ..std::mem::take(&mut self.totals)
         }
     }

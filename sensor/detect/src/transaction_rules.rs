@@ -5,10 +5,12 @@ use weir_app::{Protocol, Transaction};
 use weir_matcher::Builder;
 use weir_wire::Direction;
 
+use crate::ScanGroup;
 use crate::check::{Check, Source, View};
 use crate::keyword::fact::FactTest;
 use crate::prefilter::clue::{self, Choice};
 use crate::prefilter::{self, Prefilter};
+use crate::profile::Profiler;
 use crate::program::{Block, Op};
 use crate::signature::{Kind, Signature};
 use crate::transform::Transformer;
@@ -57,7 +59,16 @@ fn choose<'a>(view: &View, ops: &'a [Op]) -> Option<Choice<'a>> {
     Some(choice)
 }
 
-fn typical_length(view: &View) -> usize {
+/// The buffer whose prefilter makes `signature` a candidate, and its program there.
+pub fn searched_by(signature: &Signature) -> Option<(&View, &[Op])> {
+    let Trigger::Fresh(trigger, _) = Trigger::of(signature) else { return None };
+    signature.checks.iter().find_map(|check| match check {
+        Check::Buffer { view, ops } if std::ptr::eq(view, trigger) => Some((view, &**ops)),
+        _ => None,
+    })
+}
+
+pub fn typical_length(view: &View) -> usize {
     view.source.buffer().map_or(1024, |buffer| buffer.spec().typical_length)
 }
 
@@ -146,6 +157,7 @@ impl TransactionRules {
         raw: &[&[u8]],
         scratch: &mut prefilter::Scratch,
         transformer: &mut Transformer,
+        profiler: &mut Profiler,
         rules: &mut Vec<u32>,
     ) {
         let table = &self.tables[transaction.protocol.index()][transaction.direction.index()];
@@ -154,7 +166,7 @@ impl TransactionRules {
             rules.extend_from_slice(&table.on_event);
         }
         for group in table.groups.iter().map(|&group| &self.groups[group as usize]) {
-            let mut is_present = false;
+            let (start, mut is_present) = (profiler.now(), false);
             let mut scan = |block: Block| {
                 group.prefilter.scan(block, scratch, rules);
                 is_present = true;
@@ -167,6 +179,8 @@ impl TransactionRules {
             }
             if is_present {
                 rules.extend_from_slice(&group.unfiltered);
+                profiler
+                    .count_scan(start, || ScanGroup::of_view(&group.view, transaction.direction));
             }
         }
     }

@@ -8,12 +8,18 @@ use crate::{Operand, Rule};
 pub struct Dependencies {
     /// By rule: the variables that it reads or writes.
     uses: Vec<Vec<usize>>,
-    /// By variable.
+    /// By variable, in order.
     writers: Vec<Vec<usize>>,
 }
 
 /// The variables whose writers have been visited.
 pub struct Visited(Vec<bool>);
+
+impl Visited {
+    pub fn variables(&self) -> usize {
+        self.0.len()
+    }
+}
 
 impl Dependencies {
     pub fn of(rules: &[Rule]) -> Self {
@@ -37,6 +43,15 @@ impl Dependencies {
             }
         }
         Self { uses, writers }
+    }
+
+    /// Those that `rule` reads or writes.
+    pub fn variables(&self, rule: usize) -> &[usize] {
+        &self.uses[rule]
+    }
+
+    pub fn is_writer(&self, rule: usize) -> bool {
+        self.uses[rule].iter().any(|&variable| self.writers[variable].binary_search(&rule).is_ok())
     }
 
     pub fn nothing_visited(&self) -> Visited {

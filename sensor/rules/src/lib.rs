@@ -41,7 +41,7 @@ pub use encoding::RuleSetHash;
 pub use error::{Cause, DecodeError, LoadError, Skipped, Warning};
 pub use hash_list::HashList;
 pub use load::Loaded;
-pub use partition::{costs, partition};
+pub use partition::{Scan, Workload, costs, owners, partition};
 pub use ranges::{AddressSet, PortSet};
 pub use rule::{Action, Endpoint, Keyword, Rule, RuleId, Target};
 pub use set::RuleSet;

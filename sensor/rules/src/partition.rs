@@ -1,9 +1,13 @@
-//! Splits a rule set into shards of equal cost, each closed under dependencies.
+//! Splits a rule set into shards that divide its work, each closed under dependencies.
 
-use std::cmp::Reverse;
+mod packing;
+mod pieces;
+mod workload;
+
 use std::collections::BTreeMap;
 
-use crate::dependencies::{Dependencies, Visited};
+pub use self::workload::{Scan, Workload};
+use crate::dependencies::Dependencies;
 use crate::{Action, Role, Rule, RuleId, RuleSet, Shard, syntax};
 
 /// The cost of each rule, by index: from `measured`, in any one unit, or if that is empty an estimate.
@@ -40,83 +44,62 @@ fn estimate(rule: &Rule) -> u64 {
     }
 }
 
-/// Each rule alerts in exactly one of the shards. A shard holds silent copies of every `pass` and `filestore` rule,
-/// and of every writer of a flowbit or flowint that any of its rules uses. The result depends on the arguments alone.
+/// As [`owners`] shares them out, for a caller that knows of no scan groups.
 pub fn partition(set: &RuleSet, measured: &BTreeMap<RuleId, u64>, shards: usize) -> Vec<Shard> {
-    let (costs, dependencies) = (costs(set, measured), Dependencies::of(set.rules()));
-    let mut bins: Vec<_> =
-        (0..shards.max(1)).map(|_| Bin::new(set, &costs, &dependencies)).collect();
+    let workload = Workload { rules: costs(set, measured), scans: Vec::new() };
+    Shard::all(set, &owners(set, &workload, shards), shards.max(1))
+}
 
-    let fair_share = costs.iter().sum::<u64>() / bins.len() as u64;
-    let cost_of = |family: &[usize]| family.iter().map(|&rule| costs[rule]).sum::<u64>();
-    let mut families = dependencies.families();
-    families.sort_by_cached_key(|family| Reverse(cost_of(family)));
-    for mut family in families {
-        // A family needs no copies while it stays together, so it is parted only if it outweighs a shard.
-        let together = (cost_of(&family) <= fair_share).then(|| lightest(&bins, family[0]));
-        family.sort_by_key(|&rule| (Reverse(costs[rule]), rule));
-        for rule in family {
-            let bin = together.unwrap_or_else(|| lightest(&bins, rule));
-            bins[bin].add(rule, Role::Alert);
-        }
-    }
-    bins.into_iter().map(|bin| bin.roles.into_iter().collect()).collect()
+/// The shard in which each rule alerts. Scan groups, and rules that share variables, stay together unless parting them
+/// relieves a shard that is much busier than another. The result depends on the arguments alone.
+///
+/// It decides only what the shards cost: [`Shard::of`] gives exact alerts for any owners.
+pub fn owners(set: &RuleSet, workload: &Workload, shards: usize) -> Vec<u32> {
+    let (dependencies, shards) = (Dependencies::of(set.rules()), shards.max(1));
+    let (pieces, piece_of) = pieces::cut(set, workload, &dependencies, shards);
+    let bundles = pieces::Bundles::of(&pieces, &piece_of, &dependencies);
+    let homes = packing::pack(workload, &pieces, &bundles, shards);
+    piece_of.iter().map(|&piece| homes[piece] as u32).collect()
+}
+
+/// Its effects reach every other rule's alerts, or the logs.
+fn runs_everywhere(rule: &Rule) -> bool {
+    rule.action == Action::Pass
+        || rule.stores_files()
+        || rule.stores_values()
+        || rule.control().is_some()
+        || rule.traffic_labels().next().is_some()
 }
 
 impl Shard {
-    /// The shard of a [`partition`] in which each rule alerts where `owners` says, by index. A rule beyond the end of
-    /// `owners` alerts nowhere.
+    /// The shard in which those rules alert that `owners` gives it, by index. A rule beyond the end of `owners` alerts
+    /// nowhere. It holds silent copies of the rules whose effects reach all others, such as `pass` and `filestore`
+    /// rules, and of every writer of a flowbit or flowint that any of its rules uses.
     pub fn of(set: &RuleSet, owners: &[u32], shard: u32) -> Self {
-        let (costs, dependencies) = (vec![0; set.rules().len()], Dependencies::of(set.rules()));
-        let mut bin = Bin::new(set, &costs, &dependencies);
-        (0..costs.len())
-            .filter(|&rule| owners.get(rule) == Some(&shard))
-            .for_each(|rule| bin.add(rule, Role::Alert));
-        bin.roles.into_iter().collect()
-    }
-}
-
-/// The least loaded bin, among those that already evaluate `rule` if there are any.
-fn lightest(bins: &[Bin<'_>], rule: usize) -> usize {
-    (0..bins.len())
-        .min_by_key(|&bin| (bins[bin].roles[rule] == Role::Absent, bins[bin].load))
-        .unwrap_or(0)
-}
-
-struct Bin<'a> {
-    costs: &'a [u64],
-    dependencies: &'a Dependencies,
-    roles: Vec<Role>,
-    visited: Visited,
-    load: u64,
-}
-
-impl<'a> Bin<'a> {
-    /// Holds from the start the rules whose effects reach every other rule's alerts, or the logs.
-    fn new(set: &RuleSet, costs: &'a [u64], dependencies: &'a Dependencies) -> Self {
-        let (roles, visited) = (vec![Role::Absent; costs.len()], dependencies.nothing_visited());
-        let mut bin = Self { costs, dependencies, roles, visited, load: 0 };
-        let everywhere = |rule: &Rule| {
-            rule.action == Action::Pass
-                || rule.stores_files()
-                || rule.stores_values()
-                || rule.control().is_some()
-                || rule.traffic_labels().next().is_some()
-        };
-        let copies = set.rules().iter().enumerate().filter(|(_, rule)| everywhere(rule));
-        copies.for_each(|(index, _)| bin.add(index, Role::Silent));
-        bin
+        Self::closed(set, &Dependencies::of(set.rules()), owners, shard)
     }
 
-    fn add(&mut self, rule: usize, role: Role) {
-        let mut hold = |rule: usize| {
-            if self.roles[rule] == Role::Absent {
-                self.roles[rule] = Role::Silent;
-                self.load += self.costs[rule];
+    /// [`Self::of`] for each of so many.
+    pub fn all(set: &RuleSet, owners: &[u32], shards: usize) -> Vec<Self> {
+        let dependencies = Dependencies::of(set.rules());
+        (0..shards as u32).map(|shard| Self::closed(set, &dependencies, owners, shard)).collect()
+    }
+
+    fn closed(set: &RuleSet, dependencies: &Dependencies, owners: &[u32], shard: u32) -> Self {
+        let is_own = |rule: usize| owners.get(rule) == Some(&shard);
+        let mut is_held = vec![false; set.rules().len()];
+        let mut visited = dependencies.nothing_visited();
+        for (index, rule) in set.rules().iter().enumerate() {
+            if is_own(index) || runs_everywhere(rule) {
+                is_held[index] = true;
+                dependencies.visit_writers(index, &mut visited, |writer| is_held[writer] = true);
             }
+        }
+        let role = |(rule, is_held)| match is_held {
+            true if is_own(rule) => Role::Alert,
+            true => Role::Silent,
+            false => Role::Absent,
         };
-        hold(rule);
-        self.dependencies.visit_writers(rule, &mut self.visited, hold);
-        self.roles[rule] = role;
+        is_held.into_iter().enumerate().map(role).collect()
     }
 }

@@ -1,5 +1,6 @@
 //! `--profile-rules`.
 
+use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::Write as _;
 
@@ -44,7 +45,14 @@ pub fn add(mut summary: Summary, sample: &Sample, set: &RuleSet) -> Summary {
         json!({"gid": id.gid, "sid": id.sid, "checks": checks, "matches": matches, "nanos": nanos})
     };
     let rules: Vec<_> = rules.iter().map(record).collect();
-    let profile = json!({"checks_per_packet": per_packet, "detect_nanos": sample.detect_nanos, "rules": rules});
+    let scans: BTreeMap<_, _> =
+        sample.scans.iter().map(|(group, nanos)| (group.to_string(), nanos)).collect();
+    let profile = json!({
+        "checks_per_packet": per_packet,
+        "detect_nanos": sample.detect_nanos,
+        "rules": rules,
+        "scan_nanos": scans,
+    });
     summary.more.insert("profile".to_owned(), profile);
     summary
 }

@@ -14,7 +14,14 @@ impl<'a> Commit<'a> {
     pub(super) fn visit_frames(&mut self, frames: &Transaction) {
         let (detector, tools) = (self.detector, &mut *self.tools);
         let (prefilter, transformer) = (&mut tools.prefilter, &mut tools.transformer);
-        detector.transaction_rules.scan(frames, &[], prefilter, transformer, &mut tools.queue);
+        detector.transaction_rules.scan(
+            frames,
+            &[],
+            prefilter,
+            transformer,
+            &mut tools.profiler,
+            &mut tools.queue,
+        );
         self.sort_queue();
         while let Some(rule) = self.tools.queue.pop() {
             let signature = &detector.signatures[rule as usize];

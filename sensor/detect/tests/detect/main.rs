@@ -4,6 +4,7 @@ mod flow_state;
 mod keywords;
 mod prefilter;
 mod refusals;
+mod scan_groups;
 
 use std::net::SocketAddr;
 

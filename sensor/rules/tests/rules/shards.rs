@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use weir_rules::{Action, Role, Rule, RuleId, RuleSet, Shard, costs, partition};
+use weir_rules::{
+    Action, Role, Rule, RuleId, RuleSet, Scan, Shard, Workload, costs, owners, partition,
+};
 
 use crate::seeded;
 
@@ -84,4 +86,58 @@ fn a_family_is_parted_only_if_it_outweighs_a_shard() {
             .sum::<usize>()
     };
     assert_eq!([silent_copies(5, 30), silent_copies(30, 5)], [0, 2]);
+}
+
+/// Rules that are free to verify, dealt in turn to scan groups of so many thousands.
+fn scans_of(set: &RuleSet, costs: &[u64]) -> Workload {
+    let rules = |first| (first..set.rules().len()).step_by(costs.len()).collect();
+    let scans = costs
+        .iter()
+        .enumerate()
+        .map(|(first, &cost)| Scan { cost: cost * 1000, rules: rules(first) });
+    Workload { rules: vec![0; set.rules().len()], scans: scans.collect() }
+}
+
+/// In thousands, the least first.
+fn shard_costs(set: &RuleSet, workload: &Workload, count: usize) -> Vec<u64> {
+    let shards = Shard::all(set, &owners(set, workload, count), count);
+    let mut costs: Vec<_> = shards.iter().map(|shard| workload.cost_of(shard) / 1000).collect();
+    costs.sort_unstable();
+    costs
+}
+
+#[test]
+fn a_scan_group_is_parted_only_if_it_dwarfs_another_shard() {
+    let set = set_of((0..120).map(|_| ("alert", String::new())));
+    let cases: [(&[u64], &[u64]); 4] = [
+        (&[500, 400, 300, 200, 100, 100], &[800, 800]),
+        (&[1000, 1000, 1000], &[1000, 2000]),
+        (&[1000, 700], &[700, 1000]),
+        (&[1000], &[659, 659, 659, 659]),
+    ];
+    for (scans, expected) in cases {
+        assert_eq!(shard_costs(&set, &scans_of(&set, scans), expected.len()), expected);
+    }
+}
+
+#[test]
+fn scan_groups_that_a_flowbit_ties_share_a_shard() {
+    // The groups' costs alone would allow any pairing, and in the others a shard would search three.
+    for partner in 1..4 {
+        let options = |rule| match rule % 4 {
+            0 => "flowbits:set,a;",
+            group if group == partner => "flowbits:isset,a;",
+            _ => "",
+        };
+        let set = set_of((0..40).map(|rule| ("alert", options(rule).to_owned())));
+        assert_eq!(shard_costs(&set, &scans_of(&set, &[1000; 4]), 2), [2000, 2000]);
+    }
+}
+
+#[test]
+fn a_long_chain_of_flowbits_is_shared_out_whole_among_many_shards() {
+    let link = |bit| ("alert", format!("flowbits:isset,b{bit}; flowbits:set,b{};", bit + 1));
+    let set = set_of((0..120).map(link));
+    let owners = owners(&set, &scans_of(&set, &[1000; 3]), 100);
+    assert!(owners.len() == 120 && owners.iter().all(|&shard| shard < 100));
 }
