@@ -59,6 +59,12 @@ impl Partial {
         self.frame(input, N)?.first_chunk().copied()
     }
 
+    /// The first bytes of the frame, of which the rest is in `input`.
+    pub fn peek<const N: usize>(&self, input: &[u8]) -> Option<[u8; N]> {
+        let mut bytes = self.0.iter().chain(input).copied();
+        (self.0.len() + input.len() >= N).then(|| [(); N].map(|()| bytes.next().unwrap_or(0)))
+    }
+
     fn complete<'a>(&mut self, piece: &'a [u8], ended: bool) -> Option<Cow<'a, [u8]>> {
         if ended && self.0.is_empty() {
             return Some(Cow::Borrowed(piece));

@@ -68,11 +68,16 @@ impl Event {
     }
 
     pub fn from_name(name: &str) -> Option<Self> {
-        let mut all = Self::ALL.iter().copied();
-        all.clone().find(|event| event.name().eq_ignore_ascii_case(name)).or_else(|| {
-            let (protocol, name) = name.split_once('.')?;
-            let logger = Protocol::from_name(protocol)?.descriptor().logger?;
-            all.find(|&event| logger.event_name(event) == Some(name))
+        let all = || Self::ALL.iter().copied();
+        let named = |name: &str| all().find(|event| event.name().eq_ignore_ascii_case(name));
+        named(name).or_else(|| {
+            // The protocol may go by an alias, and the event by the name that records give it.
+            let (alias, name) = name.split_once('.')?;
+            let protocol = Protocol::from_name(alias)?;
+            named(&format!("{}.{name}", protocol.name())).or_else(|| {
+                let logger = protocol.descriptor().logger?;
+                all().find(|&event| logger.event_name(event) == Some(name))
+            })
         })
     }
 

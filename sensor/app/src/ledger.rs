@@ -11,7 +11,8 @@ use weir_wire::Direction;
 
 pub(crate) use self::entry::Entry;
 pub use self::entry::Stage;
-pub(crate) use self::framed::{FramedLedger, Messages};
+pub use self::framed::Hole;
+pub(crate) use self::framed::{FramedLedger, Gathered, Messages};
 use crate::transaction::Content;
 use crate::{Context, Limit, Protocol, Scratch, Transaction};
 

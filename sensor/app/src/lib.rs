@@ -48,7 +48,7 @@ pub use expectation::Expectations;
 pub use field::{Shape, Spec};
 pub use file::{File, Ranges};
 pub use keyword::{Expansion, FieldId, FieldTest, Shorthand};
-pub use ledger::Stage;
+pub use ledger::{Hole, Stage};
 pub use protocol::Protocol;
 pub use released::*;
 pub use scratch::Scratch;

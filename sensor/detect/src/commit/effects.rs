@@ -40,7 +40,9 @@ impl Commit<'_> {
         if let (&MatchedOn::Stream(run), true) = (&found.on, signature.reads_whole_stream()) {
             let (direction, block) = (self.subject.heading(), self.stream_frame(run));
             let members = &mut found.findings.get_or_insert_default().members;
-            weir_eve::extend(members, |json| frame::write(json, frame::STREAM, direction, block));
+            weir_eve::extend(members, |json| {
+                frame::write(json, frame::STREAM, direction, block, &[])
+            });
         }
         if !captured.is_empty() {
             found.findings.get_or_insert_default().captured = captured;

@@ -99,7 +99,8 @@ fn visit(transaction: &Transaction, frame: Option<(FieldId, Block)>) -> MatchedO
     let mut members = transaction.describe();
     if let Some((field, bytes)) = frame {
         weir_eve::extend(&mut members, |json| {
-            frame::write(json, field.spec().name, transaction.direction, bytes);
+            let holes = transaction.holes_in(bytes.bytes);
+            frame::write(json, field.spec().name, transaction.direction, bytes, &holes);
         });
     }
     MatchedOn::Visit { id: transaction.id, members, forwarded_for: transaction.forwarded_for() }

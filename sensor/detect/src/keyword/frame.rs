@@ -1,6 +1,6 @@
 //! `frame`: a message or record as it was sent, and what an alert says of it.
 
-use weir_app::{FieldId, Protocol, Shape};
+use weir_app::{FieldId, Hole, Protocol, Shape};
 use weir_eve::{Base64, Json, Printable};
 use weir_rules::{Rule, RuleSet};
 use weir_wire::Direction;
@@ -57,12 +57,17 @@ pub fn wanted(rules: &RuleSet) -> Vec<Protocol> {
     protocols
 }
 
-pub fn write(json: &mut Json, name: &str, direction: Direction, frame: Block) {
-    let start = |most: usize| &frame.bytes[..frame.bytes.len().min(most)];
+pub fn write(json: &mut Json, name: &str, direction: Direction, frame: Block, holes: &[Hole]) {
+    let missing: usize = holes.iter().map(|hole| hole.length as usize).sum();
+    let mut shown = frame.bytes[..frame.bytes.len().min(MOST_SHOWN)].to_vec();
+    for hole in holes.iter().rev().filter(|hole| hole.at <= MOST_SHOWN) {
+        shown.splice(hole.at..hole.at, format!("[{} bytes missing]", hole.length).into_bytes());
+    }
+    let start = |most: usize| &shown[..shown.len().min(most)];
     let direction = if direction == Direction::ToServer { "toserver" } else { "toclient" };
     json.object("frame", |json| {
         json.put("type", split(name).1).put("direction", direction);
-        json.put("length", frame.base + frame.bytes.len());
+        json.put("length", frame.base + frame.bytes.len() + missing);
         json.put("payload", Base64(start(MOST_SHOWN)));
         json.put("payload_printable", Printable(start(MOST_SHOWN - 1)));
         json.put("complete", frame.complete);

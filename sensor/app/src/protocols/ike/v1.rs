@@ -18,6 +18,10 @@ const TRANSFORM: u8 = 3;
 const KEY_EXCHANGE: u8 = 4;
 const NONCE: u8 = 10;
 const VENDOR_ID: u8 = 13;
+/// A longer key or nonce is shown with its own message only. The largest group has half of it.
+const MAX_REPEATED: usize = 2048;
+/// Of one transform, which has use for 16 types.
+const MAX_ATTRIBUTES: usize = 64;
 
 /// The type of each attribute, and its value if that has at most four bytes.
 type Transform = Vec<(u16, Option<u32>)>;
@@ -56,7 +60,7 @@ fn attributes(bytes: &[u8]) -> Transform {
         let number = || value.iter().fold(0, |sum, &byte| sum << 8 | u32::from(byte));
         Some((kind & 0x7fff, (value.len() <= 4).then(number)))
     });
-    attributes.collect()
+    attributes.take(MAX_ATTRIBUTES).collect()
 }
 
 impl Negotiation {
@@ -94,7 +98,14 @@ impl Negotiation {
             self.chosen.clone_from(first);
             events.extend((!others.is_empty()).then_some(Event::IkeMultipleServerProposal));
         }
-        Body { so_far: self.clone(), ..body }
+        let so_far = self.clone();
+        let own = &mut self.sides[call.direction.index()];
+        for value in [&mut own.key_exchange, &mut own.nonce] {
+            if value.len() > MAX_REPEATED {
+                *value = Vec::new();
+            }
+        }
+        Body { so_far, ..body }
     }
 
     pub fn heap_size(&self) -> usize {

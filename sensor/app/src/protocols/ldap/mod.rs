@@ -62,12 +62,32 @@ const MESSAGES: Format = Format {
 
 fn probe(sample: &Sample) -> Fit {
     if !sample.on_port {
-        return Fit::No;
+        return probe_elsewhere(sample);
     }
     match Envelope::of(sample.bytes) {
         Some(envelope) => sample.by_port(envelope.sender() == Some(sample.direction)),
         None if sample.bytes.len() < ENVELOPE => Fit::TooShort,
         None => Fit::No,
+    }
+}
+
+/// A connection that begins with a bind is found on any port, as JNDI's lookups choose their own.
+fn probe_elsewhere(sample: &Sample) -> Fit {
+    let message = match ber::header(sample.bytes) {
+        Some((ber::SEQUENCE, _, message)) if !sample.is_datagram => message,
+        _ => return Fit::No,
+    };
+    let operation = match message {
+        [ber::INTEGER, 1, _, operation @ ..] => operation,
+        [ber::INTEGER, 1] => &[],
+        _ => return Fit::No,
+    };
+    match (sample.direction, ber::header(operation)) {
+        (ToServer, Some((0x60, _, [ber::INTEGER, 1, 2 | 3, 4, ..]))) => Fit::ByContent,
+        (ToServer, Some((0x60, _, start))) if start.len() < 4 => Fit::TooShort,
+        (ToClient, Some((0x61, ..))) => Fit::Consistent,
+        (ToClient, None) if operation.len() < 6 => Fit::TooShort,
+        _ => Fit::No,
     }
 }
 

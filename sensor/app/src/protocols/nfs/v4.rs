@@ -4,6 +4,7 @@
 use super::operation::{Operation, bounded};
 use super::rpc::Xdr;
 use super::session::{Asking, Purpose, Session, Step};
+use crate::Limit;
 use crate::parser::Call;
 
 pub(super) const COMPOUND: u32 = 1;
@@ -25,6 +26,8 @@ const SAVEFH: u32 = 32;
 pub(super) const WRITE: u32 = 38;
 const READ_PLUS: u32 = 68;
 const FILE_SYNC: u32 = 2;
+/// In one compound. Servers accept fewer.
+const MAX_OPERATIONS: u32 = 256;
 
 /// The arguments and the results of an operation, for [`Xdr::skip`].
 fn layouts(operation: u32) -> Option<[&'static str; 2]> {
@@ -93,6 +96,10 @@ fn open_arguments<'a>(xdr: &mut Xdr<'a>) -> Option<Option<&'a [u8]>> {
 pub(super) fn call(asking: &mut Asking, mut xdr: Xdr) -> Option<()> {
     let (mut current, mut saved) = (Place::default(), Place::default());
     for index in 0..xdr.skip("ow")?.word()? {
+        if index == MAX_OPERATIONS {
+            asking.call.count(Limit::Transactions);
+            break;
+        }
         let number = xdr.word()?;
         let Some([layout, _]) = layouts(number) else { break };
         asking.index = index;

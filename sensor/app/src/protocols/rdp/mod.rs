@@ -51,14 +51,21 @@ const TPKT: Format = Format {
     start: 0,
 };
 
+/// Away from its port, only the server can show that it speaks RDP: scanners ask any service, and
+/// S7 begins with the same headers.
 fn probe(sample: &Sample) -> Fit {
-    match sample.bytes {
-        [3, 0, _, _, ..] if sample.on_port => Fit::ByPort,
-        [3, 0, _, _, _, CONNECTION_REQUEST, _, _, _, _, _, rest @ ..] if sample.is_request() => {
-            let is_short = rest.len() < COOKIE.len() && COOKIE.starts_with(rest);
-            if is_short { Fit::TooShort } else { Fit::by_content(rest.starts_with(COOKIE)) }
-        }
-        [3, 0, _, _, _, CONNECTION_CONFIRM, ..] if !sample.is_request() => Fit::Consistent,
+    match (sample.is_request(), sample.bytes) {
+        (_, [3, 0, _, _, ..]) if sample.on_port => Fit::ByPort,
+        (true, [3, 0, _, _, _, CONNECTION_REQUEST, ..]) => Fit::Consistent,
+        (false, [3, 0, 0, 11 | 19, _, CONNECTION_CONFIRM, rest @ ..]) => match rest {
+            // The reference that [MS-RDPBCGR] prescribes, or the answer to a negotiation.
+            [_, _, 0x12, 0x34, ..]
+            | [_, _, _, _, _, NEGOTIATION_RESPONSE | NEGOTIATION_FAILURE, _, 8, 0, ..] => {
+                Fit::ByContent
+            }
+            _ if rest.len() < 9 => Fit::TooShort,
+            _ => Fit::No,
+        },
         _ => Fit::No,
     }
 }

@@ -52,9 +52,19 @@ pub(super) struct Block {
     pub offset: Option<u64>,
 }
 
-impl Block {
-    pub fn after(self, length: u64) -> Self {
-        Self { offset: self.offset.map(|offset| offset.saturating_add(length)), ..self }
+/// The part of a block that has not arrived yet.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub(super) struct Rest {
+    pub block: Block,
+    pub length: u32,
+}
+
+impl Rest {
+    /// `None` if nothing is left then.
+    pub fn after(self, passed: u32) -> Option<Self> {
+        let offset = self.block.offset.map(|offset| offset.saturating_add(passed.into()));
+        let length = self.length.checked_sub(passed).filter(|&length| length > 0)?;
+        Some(Self { block: Block { offset, ..self.block }, length })
     }
 }
 
@@ -141,6 +151,10 @@ impl Open {
         self.channel.is_some()
     }
 
+    pub fn is_in_use(&self) -> bool {
+        self.carries_rpc() || self.streams.iter().any(|stream| stream.transaction.is_some())
+    }
+
     pub fn lose(&mut self) {
         self.streams.iter_mut().for_each(|stream| stream.lost = true);
     }
@@ -154,8 +168,7 @@ impl Open {
         call: &mut Call,
     ) {
         let direction = call.direction;
-        let is_unused = self.streams.iter().all(|stream| stream.transaction.is_none());
-        if self.channel.is_some() || is_unused && dcerpc::begins_stream(bytes, direction) {
+        if self.carries_rpc() || !self.is_in_use() && dcerpc::begins_stream(bytes, direction) {
             let fresh = || Box::new((Channel::default(), block.header, dialect));
             let (channel, header, _) = &mut **self.channel.get_or_insert_with(fresh);
             *header = block.header;

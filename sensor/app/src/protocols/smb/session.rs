@@ -5,9 +5,10 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToClient, ToServer};
 
-use super::open::{Block, Handle, Open};
+use super::open::{Block, Handle, Open, Rest};
 use super::operation::{Detail, Dialect, Header, Operation};
 use super::status::Status;
+use crate::cut::{non_empty, take};
 use crate::ledger::FramedLedger;
 use crate::parser::Call;
 use crate::{Event, Limit, Stage};
@@ -216,26 +217,33 @@ impl Session {
     pub fn open(&mut self, handle: Handle, name: Option<Vec<u8>>, call: &mut Call) -> &mut Open {
         let is_full = self.open.len() >= MAX_OPEN;
         if let Some(oldest) = self.open.pop_front_if(|_| is_full) {
+            self.fault_if(oldest.is_in_use(), Event::SmbInternalError);
             oldest.close(false, &mut self.ledger, call);
             call.count(Limit::Files);
         }
         self.open.push_back_mut(Open::new(handle, name))
     }
 
-    /// Bytes written to or read from a handle. Gives the place of those that follow them.
-    pub fn data(&mut self, block: Block, bytes: &[u8], call: &mut Call) -> Option<Block> {
-        if !bytes.is_empty() {
-            if self.find(block.handle).is_none() {
-                self.open(block.handle, None, call);
-            }
-            let open = self.open.iter_mut().find(|open| open.answers_to(block.handle))?;
-            let share = self.shares.iter().find(|share| share.tree == block.header.tree);
-            let is_pipe = share.is_some_and(|share| share.is_pipe);
-            let block = Block { offset: block.offset.filter(|_| !is_pipe), ..block };
-            let share = share.map_or(&[][..], |share| &share.name);
-            open.data(block, bytes, (self.dialect, share), &mut self.ledger, call);
+    /// Bytes written to or read from a handle.
+    pub fn data(&mut self, block: Block, bytes: &[u8], call: &mut Call) -> Option<()> {
+        non_empty(bytes)?;
+        if self.find(block.handle).is_none() {
+            self.open(block.handle, None, call);
         }
-        Some(block.after(bytes.len() as u64))
+        let open = self.open.iter_mut().find(|open| open.answers_to(block.handle))?;
+        let share = self.shares.iter().find(|share| share.tree == block.header.tree);
+        let is_pipe = share.is_some_and(|share| share.is_pipe);
+        let block = Block { offset: block.offset.filter(|_| !is_pipe), ..block };
+        let share = share.map_or(&[][..], |share| &share.name);
+        open.data(block, bytes, (self.dialect, share), &mut self.ledger, call);
+        Some(())
+    }
+
+    /// Takes what belongs to `rest` from the start of `bytes`, and gives what is still to come.
+    pub fn more_data(&mut self, rest: Rest, mut bytes: &[u8], call: &mut Call) -> Option<Rest> {
+        let bytes = take(&mut bytes, rest.length.into());
+        self.data(rest.block, bytes, call);
+        rest.after(bytes.len() as u32)
     }
 
     /// Whether `handle` is a pipe that carries DCERPC.

@@ -3,7 +3,7 @@
 use weir_wire::Direction::{ToClient, ToServer};
 
 use super::logon::Logon;
-use super::open::{Block, Handle};
+use super::open::{Block, Handle, Rest};
 use super::operation::{Connect, Create, Detail, Dialect, Guid, Header, Negotiate, Operation};
 use super::operation::{MAX_DIALECTS, name};
 use super::session::Session;
@@ -86,15 +86,31 @@ impl<'a> Command<'a> {
     }
 
     /// The data whose length and offset stand at these places in the words.
-    fn data(&self, length: usize, high_length: Option<usize>, offset: usize) -> Option<&'a [u8]> {
-        let high = high_length.and_then(|at| self.word(at)).unwrap_or(0);
-        let length = u64::from(high) << 16 | u64::from(self.word(length)?);
+    fn data(&self, length: usize, offset: usize) -> Option<&'a [u8]> {
+        let length = self.word(length)?.into();
         Some(take(&mut Reader::at(self.message, self.word(offset)?.into()).0, length))
+    }
+
+    /// The same for a read or write, whose length has two halves, and whose end may still be to come.
+    fn transfer(
+        &self,
+        block: Block,
+        [low, high, offset]: [usize; 3],
+        session: &mut Session,
+        call: &mut Call,
+    ) -> Option<Rest> {
+        let length = u32::from(self.word(high).unwrap_or(0)) << 16 | u32::from(self.word(low)?);
+        let bytes = self.message.get(self.word(offset)?.into()..)?;
+        session.more_data(Rest { block, length }, bytes, call)
     }
 }
 
+pub(super) fn moves_data(message: &[u8]) -> bool {
+    matches!(message, [0xff, b'S', b'M', b'B', READ_ANDX | WRITE_ANDX, ..])
+}
+
 /// Gives the place of any further bytes of the message.
-pub(super) fn message(message: &[u8], session: &mut Session, call: &mut Call) -> Option<Block> {
+pub(super) fn message(message: &[u8], session: &mut Session, call: &mut Call) -> Option<Rest> {
     session.fault_if(message.len() <= HEADER, Event::SmbMalformedData)?;
     // A server breaks an opportunistic lock with a request.
     if message[4] != LOCKING_ANDX {
@@ -146,7 +162,7 @@ fn request(
     command: &Command,
     session: &mut Session,
     call: &mut Call,
-) -> Option<Block> {
+) -> Option<Rest> {
     let (is_wide, bytes) = (command.is_wide, Reader::at(command.message, command.bytes).0);
     let detail = match command.code {
         NEGOTIATE => {
@@ -207,13 +223,13 @@ fn request(
         }
         WRITE_ANDX => {
             let block = Block { header, handle: command.handle(4)?, offset: command.offset(6, 24) };
-            return session.data(block, command.data(20, Some(18), 22)?, call);
+            return command.transfer(block, [20, 18, 22], session, call);
         }
         TRANSACTION => {
             command.word(28).filter(|&function| function == TRANSACT_NAMED_PIPE)?;
             let block = Block { header, handle: command.handle(30)?, offset: None };
             session.await_response(header).read = Some(block);
-            return session.data(block, command.data(22, None, 24)?, call).and(None);
+            return session.data(block, command.data(22, 24)?, call).and(None);
         }
         TRANSACTION2 => set_info(command, session)?,
         LOCKING_ANDX => return None,
@@ -238,7 +254,7 @@ fn client_software(command: &Command) -> Option<[Vec<u8>; 2]> {
 
 /// `None` for what is neither a renaming nor a deletion.
 fn set_info(command: &Command, session: &mut Session) -> Option<Detail> {
-    let (mut parameters, info) = (Reader(command.data(18, None, 20)?), command.data(22, None, 24)?);
+    let (mut parameters, info) = (Reader(command.data(18, 20)?), command.data(22, 24)?);
     let (handle, level, from) = match command.word(28)? {
         SET_FILE_INFO => {
             let handle = Handle::V1(parameters.le16()?);
@@ -261,11 +277,11 @@ fn response(
     command: &Command,
     session: &mut Session,
     call: &mut Call,
-) -> Option<Block> {
+) -> Option<Rest> {
     let block = session.response(header, status, call, |operation| describe(operation, command))?;
     match command.code {
-        READ_ANDX => session.data(block, command.data(10, Some(14), 12)?, call),
-        _ => session.data(block, command.data(12, None, 14)?, call).and(None),
+        READ_ANDX => command.transfer(block, [10, 14, 12], session, call),
+        _ => session.data(block, command.data(12, 14)?, call).and(None),
     }
 }
 

@@ -1,9 +1,10 @@
 //! The commands of SMB 2 and 3 ([MS-SMB2] 2.2).
 
+use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{ToClient, ToServer};
 
 use super::logon::Logon;
-use super::open::{Block, Handle};
+use super::open::{Block, Handle, Rest};
 use super::operation::{Connect, Create, Detail, Dialect, Guid, Header, Negotiate, Operation};
 use super::operation::{MAX_DIALECTS, name};
 use super::session::{MAX_BLOCK, Session};
@@ -78,55 +79,54 @@ impl<'a> Command<'a> {
     }
 }
 
-/// Gives the place of any further bytes of the message.
-pub(super) fn compound(
-    mut rest: &[u8],
+/// The length of the command that begins with `start`, if another follows it in the same message.
+pub(super) fn compounded_length(start: [u8; 24]) -> Option<u32> {
+    let length = Reader::at(&start, 20).le32()?;
+    (start.starts_with(b"\xfeSMB") && length as usize >= HEADER).then_some(length)
+}
+
+pub(super) fn moves_data(command: &[u8]) -> bool {
+    command.starts_with(b"\xfeSMB") && matches!(Reader::at(command, 12).le16(), Some(READ | WRITE))
+}
+
+/// Gives the place of the `left` further bytes of the command.
+pub(super) fn command(
+    bytes: &[u8],
     left: u32,
+    chain: &mut Chain,
     session: &mut Session,
     call: &mut Call,
-) -> Option<Block> {
-    let mut chain = Chain::default();
-    if call.direction == ToServer {
-        session.next_request();
-    }
-    loop {
-        // Each command begins with the size of its fixed part, plus one if more may follow.
-        let fixed = Reader::at(rest, HEADER).le16().map(|size| HEADER + usize::from(size & !1));
-        let is_short = fixed.is_none_or(|fixed| fixed > rest.len());
-        session.fault_if(is_short && left == 0, Event::SmbMalformedData);
-        let next = Reader::at(rest, 20).le32()?;
-        let is_last = (next as usize) < HEADER;
-        let bytes = take(&mut rest, if is_last { u64::MAX } else { next.into() });
-        let at = |offset| Reader::at(bytes, offset);
-        let flags = at(16).le32()?;
-        let left = if is_last { left } else { 0 };
-        session.check_direction(flags & RESPONSE != 0, call.direction);
-        let mut header = Header {
-            version: 2,
-            command: at(12).le16()?,
-            message: at(24).le64()?,
-            session: at(40).le64()?,
-            tree: if flags & ASYNC == 0 { at(36).le32()? } else { 0 },
-        };
-        let target = match call.direction {
-            ToServer => {
-                let inherited = chain.relate(&mut header, flags & RELATED != 0, session, call);
-                request(header, Command { bytes, inherited, left }, &mut chain, session, call)
-            }
-            ToClient => {
-                let command = Command { bytes, inherited: None, left };
-                response(header, Status::Nt(at(8).le32()?), command, session, call)
-            }
-        };
-        if is_last {
-            return target;
+) -> Option<Rest> {
+    let at = |offset| Reader::at(bytes, offset);
+    // Each command begins with the size of its fixed part, plus one if more may follow.
+    let fixed = at(HEADER).le16().map(|size| HEADER + usize::from(size & !1));
+    let is_short = fixed.is_none_or(|fixed| fixed > bytes.len());
+    session.fault_if(is_short && left == 0, Event::SmbMalformedData);
+    let flags = at(16).le32()?;
+    session.check_direction(flags & RESPONSE != 0, call.direction);
+    let mut header = Header {
+        version: 2,
+        command: at(12).le16()?,
+        message: at(24).le64()?,
+        session: at(40).le64()?,
+        tree: if flags & ASYNC == 0 { at(36).le32()? } else { 0 },
+    };
+    match call.direction {
+        ToServer => {
+            session.next_request();
+            let inherited = chain.relate(&mut header, flags & RELATED != 0, session, call);
+            request(header, Command { bytes, inherited, left }, chain, session, call)
+        }
+        ToClient => {
+            let command = Command { bytes, inherited: None, left };
+            response(header, Status::Nt(at(8).le32()?), command, session, call)
         }
     }
 }
 
 /// What the related commands of a compound take from those before them.
-#[derive(Default)]
-struct Chain {
+#[derive(Debug, Default, Deserialize, Serialize)]
+pub(super) struct Chain {
     header: Option<Header>,
     handle: Option<Handle>,
     /// Of a create, until a related command needs its file.
@@ -134,6 +134,10 @@ struct Chain {
 }
 
 impl Chain {
+    pub fn heap_size(&self) -> usize {
+        self.name.as_ref().map_or(0, Vec::capacity)
+    }
+
     fn relate(
         &mut self,
         header: &mut Header,
@@ -160,7 +164,7 @@ fn request(
     chain: &mut Chain,
     session: &mut Session,
     call: &mut Call,
-) -> Option<Block> {
+) -> Option<Rest> {
     let mut block = |handle, offset| {
         chain.handle = Some(handle);
         Block { header, handle, offset }
@@ -203,7 +207,11 @@ fn request(
             let (offset, length) = (command.u16(2)?, command.u32(4)?);
             let is_too_long = command.is_too_long(offset, length, session.max_block(ToServer));
             session.fault_if(is_too_long, Event::SmbWriteRequestTooLarge);
-            return session.data(block, command.data(offset, length), call);
+            return session.more_data(
+                Rest { block, length },
+                command.bytes.get(offset as usize..)?,
+                call,
+            );
         }
         IOCTL if command.u32(4)? == PIPE_TRANSCEIVE => {
             let block = block(command.handle(8)?, None);
@@ -255,7 +263,7 @@ fn response(
     command: Command,
     session: &mut Session,
     call: &mut Call,
-) -> Option<Block> {
+) -> Option<Rest> {
     let describe = |operation: &mut Operation| describe(operation, status, command);
     if header.command == NEGOTIATE {
         let exceeds = |at| status.is_granted() && command.u32(at) > Some(MAX_BLOCK);
@@ -275,7 +283,7 @@ fn response(
             let (offset, length) = (command.u16(2)? & 0xff, command.u32(4)?);
             let is_too_long = command.is_too_long(offset, length, session.max_block(ToClient));
             session.fault_if(is_too_long, Event::SmbReadResponseTooLarge);
-            session.data(block, command.data(offset, length), call)
+            session.more_data(Rest { block, length }, command.bytes.get(offset as usize..)?, call)
         }
         _ => session.data(block, command.data(command.u32(32)?, command.u32(36)?), call).and(None),
     }
