@@ -2,7 +2,8 @@
 
 import struct
 
-from probes import Probe, stream
+from probes import Probe, datagrams, stream
+from probes.dns import QUERY
 
 
 def vector(width, body):
@@ -35,7 +36,9 @@ PROBES = [
     tls(1110, b"", b"+OK ready\r\n", b"STLS\r\n", b"+OK\r\n", HELLO),
     tls(110, b"", b"+OK ready\r\n", b"STLS\r\n", b"-ERR\r\n", HELLO, is_seen=False),
     tls(6432, struct.pack(">II", 8, 80877104), b"N", struct.pack(">II", 8, 80877103), b"S", HELLO),
+    tls(10389, b"0\x1d\2\1\1w\x18\x80\x161.3.6.1.4.1.1466.20037", b"0\x0c\2\1\1x\7\n\1\0\4\0\4\0", HELLO),
     tls(443, BINARY_HEADER + HELLO),
+    Probe(datagrams(53, BINARY_HEADER + QUERY), "dns", hit=['dns.query; content:"www.example";'], differs=UNSEEN),
     http(80, b"PRO", b"", TEXT_HEADER[3:] + b"PROXY UNKNOWN\r\nP", b"", REQUEST[1:]),
     Probe(
         stream(22, b"", b"SSH-2.0-server\r\n", TEXT_HEADER + b"SSH-2.0-client\r\n"),

@@ -1,6 +1,7 @@
 //! Finding elements in BER and DER of definite length, without a schema.
 
 use crate::cut::Reader;
+use crate::recognise::{ENOUGH, Fit};
 
 pub(crate) const INTEGER: u8 = 0x02;
 pub(crate) const SEQUENCE: u8 = 0x30;
@@ -29,6 +30,23 @@ pub(crate) fn header(bytes: &[u8]) -> Option<(u8, u64, &[u8])> {
         }
         _ => None,
     }
+}
+
+/// For probes: the length of the element that `bytes` begin with, and what follows its header.
+pub(crate) fn expect(tag: u8, bytes: &[u8]) -> Result<(usize, &[u8]), Fit> {
+    const LONGEST_HEADER: usize = 6;
+    match header(bytes) {
+        _ if bytes.first().is_some_and(|&first| first != tag) => Err(Fit::No),
+        Some((_, length, rest)) => Ok((length as usize, rest)),
+        None if bytes.len() < LONGEST_HEADER => Err(Fit::TooShort),
+        None => Err(Fit::No),
+    }
+}
+
+/// For probes: the contents of a short element, and what follows it.
+pub(crate) fn expect_whole(tag: u8, bytes: &[u8]) -> Result<(&[u8], &[u8]), Fit> {
+    let (length, rest) = expect(tag, bytes)?;
+    rest.split_at_checked(length).ok_or(if length < ENOUGH / 2 { Fit::TooShort } else { Fit::No })
 }
 
 /// The low 32 bits of an integer's contents.

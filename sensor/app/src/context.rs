@@ -83,6 +83,8 @@ impl UnknownCoding {
 pub struct Counters {
     limits: [u64; Limit::ALL.len()],
     undecoded_bodies: [u64; UnknownCoding::NAMES.len()],
+    /// The bytes of SMB 3's encrypted messages.
+    pub encrypted_smb: u64,
     /// Bodies that a handoff has cut short. Unlike a limit, that does depend on the cluster.
     pub decoders_not_moved: u64,
 }

@@ -118,11 +118,11 @@ impl<'a> Transaction<'a> {
 
     fn listed(&self, buffer: Buffer) -> impl Iterator<Item = &'a [u8]> {
         // The keyword's own slot may be needed for reading it.
-        let slots = ["request headers", "response headers", "list"];
         let slot = match buffer {
-            Buffer::HttpRequestHeader => slots[0],
-            Buffer::HttpResponseHeader => slots[1],
-            _ => slots[2],
+            Buffer::HttpRequestHeader => "request headers",
+            Buffer::HttpResponseHeader => "response headers",
+            Buffer::FileName => "file names",
+            _ => "list",
         };
         let mut values = Reader(self.scratch.derive(slot, |out| {
             self.any_value(buffer.field(), |value| {

@@ -132,7 +132,8 @@ impl UnreadCounts {
             [("packets", amount.packets), ("bytes", amount.bytes)]
                 .map(|(unit, count)| (format!("{class}_{unit}.{name}"), count))
         });
-        kinds.chain(parsers.undecoded_bodies().map(coding))
+        let smb = (format!("{UNOPENED}_bytes.smb_encrypted"), parsers.encrypted_smb);
+        kinds.chain(parsers.undecoded_bodies().map(coding)).chain([smb])
     }
 }
 

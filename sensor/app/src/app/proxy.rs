@@ -38,6 +38,15 @@ fn header(bytes: &[u8]) -> Header {
     }
 }
 
+/// Over UDP, each datagram has a header of version 2.
+#[inline]
+fn behind_header(datagram: &[u8]) -> &[u8] {
+    match datagram.starts_with(BINARY_START).then(|| header(datagram)) {
+        Some(Header::Length(length)) => &datagram[length..],
+        _ => datagram,
+    }
+}
+
 impl App {
     /// What is left for recognition and the parser. That includes bytes that were held back because
     /// they began like a header.
@@ -47,12 +56,14 @@ impl App {
         direction: Direction,
         bytes: &'a [u8],
     ) -> Cow<'a, [u8]> {
+        if self.transport.has_datagrams() {
+            return behind_header(bytes).into();
+        }
         let may_be_header = match self.sides[direction.index()].recognition {
             Recognition::InProxyHeader => true,
             Recognition::Undecided => {
                 matches!(bytes, [b'P' | b'\r', ..])
                     && direction == Direction::ToServer
-                    && !self.transport.has_datagrams()
                     && self.transient.as_ref().is_none_or(|held| held.unrecognised[0].is_empty())
             }
             Recognition::Known(_) | Recognition::Failed => false,

@@ -15,7 +15,7 @@ pub type Dialogue = Vec<Vec<u8>>;
 pub struct Seen {
     /// In the order shown. The windows of one body are joined.
     pub buffers: BTreeMap<(Buffer, Direction), Vec<Vec<u8>>>,
-    /// Of every buffer but windows, at each last visit.
+    /// Of every buffer that does not change with the windows, at each last visit.
     pub fields: BTreeMap<(&'static str, Direction), Vec<Vec<u8>>>,
     pub events: Vec<Event>,
     /// Of each last visit that has any.
@@ -115,7 +115,7 @@ impl Seen {
                     .for_each(|index| self.value(transaction, buffer, index));
             }
         }
-        let is_whole = |field: &FieldId| field.spec().shape != Some(Shape::Window);
+        let is_whole = |field: &FieldId| field.spec().stage != Stage::Body;
         for field in FieldId::all().filter(|field| transaction.is_last() && is_whole(field)) {
             transaction.any_value(field, |value| {
                 let values = self.fields.entry((field.spec().name, transaction.direction));

@@ -12,7 +12,7 @@ const GET: &[u8] = b"GET / HTTP/1.1\r\nHost: h\r\n\r\n";
 
 #[test]
 fn pipelined_messages_are_paired_and_decoded() {
-    let flow = Flow::tcp(8081).play(&samples::http());
+    let flow = Flow::tcp(8080).play(&samples::http());
     assert_eq!(flow.values(HttpUri), ["/b", "/up"]);
     assert_eq!(flow.values(HttpHost), ["example.org", "h"]);
     assert_eq!(flow.values(HttpCookie), ["a, b"]);
@@ -29,7 +29,7 @@ fn pipelined_messages_are_paired_and_decoded() {
         flow.values(FileData),
         [&("x".repeat(1500) + "\r\n--Bx\r\n"), &page, "until the close"]
     );
-    assert_eq!(flow.seen.events, []);
+    assert_eq!(flow.seen.events, [Event::HttpRequestHeaderRepetition]);
     let last = json!({"http": {"hostname": "h", "url": "/up", "http_method": "POST", "protocol": "HTTP/1.1", "status": 404, "length": 15}});
     assert_eq!(flow.eve.last(), Some(&last));
 }
@@ -152,7 +152,7 @@ fn oddities_raise_their_event_alone() {
     for (fields, event) in [
         ("Authorization: NTLM x\r\n\r\n", Event::HttpAuthUnrecognized),
         ("Transfer-Encoding: odd\r\n\r\n", Event::HttpInvalidRequestTransferEncoding),
-        ("Content-Length: 0\r\nContent-Length: 1\r\n\r\n", Event::HttpDuplicateRequestLength),
+        ("A: 1\r\nA: 2\r\n\r\n", Event::HttpRequestHeaderRepetition),
         ("Transfer-Encoding: chunked\r\n\r\n0;x\r\n\r\n", Event::HttpRequestChunkExtension),
         ("Transfer-Encoding: chunked\r\n\r\nzz\r\n", Event::HttpInvalidRequestChunkLen),
         ("no colon\r\n\r\n", Event::HttpRequestFieldMissingColon),

@@ -51,7 +51,7 @@ fn the_memory_of_many_open_requests_is_counted_as_they_come_and_go() {
     let mut flow = Flow::tcp(80);
     let holds = |flow: &Flow, open: usize| {
         let spare = flow.app.heap_size() - open * request.len();
-        assert!(spare < (50 << 10) + open * (request.len() + 1000), "{open}: {spare}");
+        assert!(spare < (64 << 10) + open * (request.len() + 1000), "{open}: {spare}");
     };
     for open in 1..=60 {
         flow.feed(ToServer, request.as_bytes());

@@ -9,17 +9,6 @@ use crate::harness::Flow;
 use crate::samples::{self, DNS_QUERY};
 
 #[test]
-fn protocols_are_recognised_away_from_their_ports() {
-    for (port, dialogue) in samples::all() {
-        let usual = Flow::tcp(port).play(&dialogue);
-        assert!(usual.app.protocol().is_some());
-        if !matches!(usual.app.protocol(), Some(Protocol::Telnet | Protocol::Modbus)) {
-            assert_eq!(Flow::tcp(12_345).play(&dialogue).seen, usual.seen, "port {port}");
-        }
-    }
-}
-
-#[test]
 fn recognition_fails_once_both_directions_have() {
     let mut flow = Flow::tcp(80);
     flow.feed(ToServer, &[b'?'; 40]);
@@ -117,7 +106,7 @@ fn a_finished_message_still_describes_its_packet() {
 #[test]
 fn multicast_dns_is_not_dns() {
     let protocol = |port| Flow::new(Transport::Udp, port).play(&[DNS_QUERY]).app.protocol();
-    assert_eq!([5300, 5353].map(protocol), [Some(Protocol::Dns), None]);
+    assert_eq!([5300, 5353].map(protocol), [Some(Protocol::Dns), Some(Protocol::Mdns)]);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
-use weir_app::Transport;
+use weir_app::{Protocol, Transport};
 use weir_wire::Direction;
 
 use crate::harness::{Dialogue, Flow};
@@ -53,6 +53,36 @@ fn damaged(mut dialogue: Dialogue, damage: Vec<(Index, Index, u8)>) -> Dialogue 
         }
     }
     dialogue
+}
+
+#[test]
+fn every_protocol_has_a_sample() {
+    let streams = samples::all().into_iter().map(|(port, talk)| Flow::tcp(port).play(&talk));
+    let datagrams =
+        samples::over_udp().into_iter().map(|(port, talk)| in_datagrams(port, &talk, false));
+    let spoken =
+        streams.chain(datagrams).map(|flow| [flow.app.protocol(), flow.app.original_protocol()]);
+    let spoken: Vec<_> = spoken.flatten().flatten().collect();
+    let missing = Protocol::ALL.iter().filter(|protocol| !spoken.contains(protocol));
+    // A data channel is known only by its announcement in another flow.
+    assert_eq!(missing.collect::<Vec<_>>(), [&Protocol::FtpData]);
+}
+
+#[test]
+fn streams_are_read_alike_on_any_port_unless_only_the_port_tells_them_apart() {
+    let protocols = |flow: &Flow| [flow.app.original_protocol(), flow.app.protocol()];
+    let mut port_bound = Vec::new();
+    for (port, dialogue) in samples::all() {
+        let usual = Flow::tcp(port).play(&dialogue);
+        let elsewhere = [1, 1400].map(|size| segmented(31_337, &dialogue, &[size], |_, _| {}));
+        if elsewhere
+            .iter()
+            .any(|flow| protocols(flow) != protocols(&usual) || flow.seen != usual.seen)
+        {
+            port_bound.push(port);
+        }
+    }
+    assert_eq!(port_bound, [23, 502]);
 }
 
 #[test]

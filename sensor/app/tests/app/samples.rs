@@ -22,13 +22,14 @@ pub fn all() -> Vec<(u16, Dialogue)> {
         (445, smb2()),
         (445, smb1()),
         (21, ftp()),
+        (5060, sip()),
     ];
     [first, web::streams(), directory::streams(), services::streams(), industry::streams()].concat()
 }
 
 /// Each message is one datagram.
 pub fn over_udp() -> Vec<(u16, Dialogue)> {
-    let first = vec![(53, vec![DNS_QUERY.to_vec()])];
+    let first = vec![(53, vec![DNS_QUERY.to_vec()]), (5060, sip())];
     [first, web::datagrams(), directory::datagrams(), services::datagrams(), industry::datagrams()]
         .concat()
 }
@@ -182,6 +183,14 @@ fn pdu(kind: u8, flags: u8, body: &[&[u8]]) -> Vec<u8> {
 }
 
 /// Proposes interfaces 1 and 2, of which only 2 is accepted, and calls both.
+fn sip() -> Dialogue {
+    texts(&[
+        "INVITE sip:b@example.org SIP/2.0\r\nFrom: <sip:a@example.org>\r\nContent-Type: application/sdp\r\n\
+         Content-Length: 33\r\n\r\nv=0\r\ns=call\r\nm=audio 4 RTP/AVP 0\n",
+        "SIP/2.0 180 Ringing\r\nContent-Length: 0\r\n\r\n",
+    ])
+}
+
 pub fn dcerpc() -> Dialogue {
     let context = |id: u8| [&[id, 0, 1, 0][..], &[id; 16], &[3, 0, 0, 0], &[0; 20]].concat();
     let call =

@@ -64,7 +64,10 @@ fn endless_http2_is_held_in_bounded_memory() {
     type Unit = fn(u32) -> Vec<u8>;
     let cases: [(Unit, Limit); 3] = [
         (|index| get(2 * index + 1, "/"), Limit::Transactions),
-        (|_| frame(CONTINUATION, 0, 1, &[0; 100]), Limit::HeadSize),
+        (
+            |index| frame(if index == 0 { HEADERS } else { CONTINUATION }, 0, 1, &[0; 100]),
+            Limit::HeadSize,
+        ),
         (|index| frame(DATA, 0, 2 * index + 1, b"x"), Limit::Transactions),
     ];
     for (unit, limit) in cases {
@@ -77,6 +80,24 @@ fn endless_http2_is_held_in_bounded_memory() {
         flow.close();
         assert!(flow.counters.get(limit) > 0, "{limit:?}");
     }
+}
+
+#[test]
+fn a_header_table_is_repeated_only_as_far_as_the_bytes_sent_pay_for() {
+    let requests = |cookie: &[u8], rest: &[u8]| {
+        let length = cookie.len() - 127;
+        let cookie = [&[0x60, 0x7f, length as u8 | 0x80, (length >> 7) as u8], cookie].concat();
+        let mut sent = [opening(), frame(HEADERS, END_HEADERS | END_STREAM, 1, &cookie)].concat();
+        let again = |id| frame(HEADERS, END_HEADERS | END_STREAM, id, &[rest, b"\xbe"].concat());
+        sent.extend((3..800).step_by(2).flat_map(again));
+        let flow = Flow::tcp(80).play(&[sent]);
+        (
+            flow.seen.events.contains(&Event::Http2CompressionBomb),
+            flow.counters.get(Limit::HeadSize),
+        )
+    };
+    assert_eq!(requests(&[b'c'; 4000], b"\x82\x86\x04\x05/path"), (false, 0));
+    assert_eq!(requests(&[b'c'; 4000], b""), (true, 1));
 }
 
 #[test]

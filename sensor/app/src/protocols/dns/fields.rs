@@ -37,13 +37,13 @@ fn names_at(message: Message, mut places: impl Iterator<Item = usize>, each: Eac
     })
 }
 
-fn names(dns: &Datagram, section: Section, each: Each) -> bool {
+pub(crate) fn names(dns: &Datagram, section: Section, each: Each) -> bool {
     let records = dns.message().section(section).take(MAX_QUESTIONS);
     names_at(dns.message(), records.map(|record| record.name), each)
 }
 
 /// Of every section, and from the records' data too.
-fn all_names(message: Message, each: Each) -> bool {
+pub(crate) fn all_names(message: Message, each: Each) -> bool {
     let answers = [Section::Answers, Section::Authorities, Section::Additionals];
     let answers = answers.into_iter().flat_map(|s| message.section(s).take(MAX_QUESTIONS));
     let questions = message.questions().take(MAX_QUESTIONS).map(|question| question.name);

@@ -43,7 +43,7 @@ fn put_named(json: &mut Json, key: &str, names: &[(&str, u64)], number: u16) {
 }
 
 /// Takes a record's data as a member of an object or of a list.
-enum Text<'a> {
+pub(crate) enum Text<'a> {
     Address(IpAddr),
     Bytes(std::borrow::Cow<'a, [u8]>),
 }
@@ -57,19 +57,19 @@ impl weir_eve::Scalar for Text<'_> {
     }
 }
 
-struct Writer<'a> {
+pub(crate) struct Writer<'a> {
     message: Message<'a>,
     header: Header,
     name: Vec<u8>,
 }
 
 impl<'a> Writer<'a> {
-    fn of(dns: &'a Datagram) -> Option<Self> {
+    pub fn of(dns: &'a Datagram) -> Option<Self> {
         let message = dns.message();
         Some(Self { message, header: message.header()?, name: Vec::with_capacity(128) })
     }
 
-    fn section(&self, section: Section) -> impl Iterator<Item = Record> + use<'a> {
+    pub fn section(&self, section: Section) -> impl Iterator<Item = Record> + use<'a> {
         self.message.section(section).take(MAX_QUESTIONS)
     }
 
@@ -133,7 +133,7 @@ impl<'a> Writer<'a> {
     }
 
     /// As much of it as can be read.
-    fn name(&mut self, at: usize) -> Option<&[u8]> {
+    pub fn name(&mut self, at: usize) -> Option<&[u8]> {
         self.name.clear();
         let is_whole = self.message.name(at, &mut self.name).is_ok();
         (is_whole || !self.name.is_empty()).then_some(&self.name)
@@ -158,7 +158,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The data of a record that has just one value.
-    fn text(&mut self, record: Record) -> Option<Text<'a>> {
+    pub fn text(&mut self, record: Record) -> Option<Text<'a>> {
         let data = self.message.data(record);
         Some(match record.kind {
             A => Text::Address(<[u8; 4]>::try_from(data).ok()?.into()),
@@ -173,7 +173,7 @@ impl<'a> Writer<'a> {
     }
 
     /// The data of a record that has several.
-    fn structure(&mut self, record: Record, json: &mut Json) {
+    pub fn structure(&mut self, record: Record, json: &mut Json) {
         let mut data = Reader(self.message.data(record));
         match record.kind {
             SOA => {
@@ -226,7 +226,7 @@ fn strings(message: Message<'_>, record: Record) -> impl Iterator<Item = Record>
     std::iter::successors(Some(record), next)
 }
 
-fn options(data: &[u8], json: &mut Json) {
+pub(crate) fn options(data: &[u8], json: &mut Json) {
     let mut reader = Reader(data);
     let options = std::iter::from_fn(|| Some((reader.be16()?, reader.vector(2)?)));
     json.objects("opt", options, |json, (code, data)| {

@@ -9,20 +9,20 @@ pub(super) const HEADER: usize = 12;
 pub(super) const A: u16 = 1;
 pub(super) const NS: u16 = 2;
 pub(super) const CNAME: u16 = 5;
-pub(super) const SOA: u16 = 6;
+pub(crate) const SOA: u16 = 6;
 pub(super) const NULL: u16 = 10;
 pub(super) const PTR: u16 = 12;
 pub(super) const MX: u16 = 15;
-pub(super) const TXT: u16 = 16;
+pub(crate) const TXT: u16 = 16;
 pub(super) const AAAA: u16 = 28;
-pub(super) const SRV: u16 = 33;
-pub(super) const OPT: u16 = 41;
-pub(super) const SSHFP: u16 = 44;
+pub(crate) const SRV: u16 = 33;
+pub(crate) const OPT: u16 = 41;
+pub(crate) const SSHFP: u16 = 44;
 const MAX_NAME: usize = 1025;
 const MAX_POINTERS: usize = 255;
 
 #[derive(Clone, Copy)]
-pub(super) struct Header {
+pub(crate) struct Header {
     pub id: u16,
     pub flags: u16,
     /// Questions, answers, authorities and additional records.
@@ -51,7 +51,7 @@ impl Header {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Section {
+pub(crate) enum Section {
     Questions,
     Answers,
     Authorities,
@@ -60,7 +60,7 @@ pub(super) enum Section {
 
 /// A question or a resource record. Positions are offsets into the message.
 #[derive(Clone, Copy)]
-pub(super) struct Record {
+pub(crate) struct Record {
     pub name: usize,
     pub kind: u16,
     pub ttl: u32,
@@ -69,7 +69,7 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Message<'a>(pub &'a [u8]);
+pub(crate) struct Message<'a>(pub &'a [u8]);
 
 impl Record {
     /// Where its data has the name of a host.

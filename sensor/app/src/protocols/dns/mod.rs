@@ -1,14 +1,15 @@
 //! DNS over UDP and TCP. Each message is a transaction of its own.
 
-mod fields;
-mod log;
-mod message;
+pub(super) mod fields;
+pub(super) mod log;
+pub(super) mod message;
 mod names;
 
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToClient, ToServer};
 
 use self::message::{HEADER, Header, Message};
+pub(super) use self::names::TYPES;
 use crate::cut::{Partial, Reader};
 use crate::descriptor::Descriptor;
 use crate::event::events;
@@ -73,7 +74,7 @@ fn has_header(bytes: &[u8], direction: Direction) -> bool {
 }
 
 /// A message may be cut short, but its counts and its first name must be possible.
-fn is_message(bytes: &[u8], direction: Direction) -> bool {
+pub(super) fn is_message(bytes: &[u8], direction: Direction) -> bool {
     let Some(header) = Header::parse(bytes) else { return false };
     let records: usize = header.counts.into_iter().map(usize::from).sum();
     header.direction() == direction
@@ -188,7 +189,7 @@ pub(super) fn parse(
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-pub(super) struct Datagram {
+pub(crate) struct Datagram {
     /// The message, then the queried names in dotted form, each behind its two-byte length.
     stored: Vec<u8>,
     length: usize,
@@ -197,7 +198,7 @@ pub(super) struct Datagram {
 }
 
 impl Datagram {
-    fn message(&self) -> Message<'_> {
+    pub fn message(&self) -> Message<'_> {
         Message(self.stored.get(..self.length).unwrap_or_default())
     }
 

@@ -1,7 +1,7 @@
 //! The names of record types and response codes.
 
 #[rustfmt::skip]
-pub(super) const TYPES: &[(&str, u64)] = &[
+pub(crate) const TYPES: &[(&str, u64)] = &[
     ("A", 1), ("NS", 2), ("MD", 3), ("MF", 4), ("CNAME", 5), ("SOA", 6), ("MB", 7), ("MG", 8),
     ("MR", 9), ("NULL", 10), ("WKS", 11), ("PTR", 12), ("HINFO", 13), ("MINFO", 14), ("MX", 15),
     ("TXT", 16), ("RP", 17), ("AFSDB", 18), ("SIG", 24), ("KEY", 25), ("AAAA", 28), ("LOC", 29),

@@ -12,6 +12,10 @@ use crate::cut::Reader;
 /// The most that is kept of a table, whatever size its sender chooses.
 const MAX_SIZE: usize = 64 << 10;
 const ENTRY_OVERHEAD: usize = 32;
+/// One byte can repeat a whole table. So each byte sent pays for this many repeated ones, and this
+/// much is allowed in advance.
+const MAX_RATIO: usize = 512;
+const MAX_CREDIT: usize = 1 << 20;
 
 #[rustfmt::skip]
 const STATIC: [(&str, &str); 61] = [
@@ -59,11 +63,13 @@ pub(super) struct Table {
     size: usize,
     /// The sender's choice.
     limit: u32,
+    /// How many more bytes may be repeated from the table.
+    credit: usize,
 }
 
 impl Default for Table {
     fn default() -> Self {
-        Self { entries: VecDeque::new(), size: 0, limit: 4096 }
+        Self { entries: VecDeque::new(), size: 0, limit: 4096, credit: MAX_CREDIT }
     }
 }
 
@@ -99,6 +105,7 @@ fn string(reader: &mut Reader, out: &mut Vec<u8>) -> Result<bool, Event> {
 impl Table {
     pub fn decode(&mut self, block: &[u8], sink: &mut impl FnMut(Decoded)) {
         let (mut reader, mut text) = (Reader(block), Vec::new());
+        self.credit = self.credit.saturating_add(block.len() * MAX_RATIO).min(MAX_CREDIT);
         while let Some(first) = reader.u8() {
             if let Err(event) = self.decode_one(first, &mut reader, &mut text, sink) {
                 return sink(Decoded::Fault(event));
@@ -116,7 +123,9 @@ impl Table {
         let invalid = || Decoded::Fault(Event::Http2InvalidHeader);
         let (index_bits, is_added) = match first {
             0x80.. => {
-                let field = self.get(integer(first, 7, reader)?);
+                let index = integer(first, 7, reader)?;
+                self.pay(self.get(index).map_or(0, |(name, value)| name.len() + value.len()))?;
+                let field = self.get(index);
                 sink(field.map_or_else(invalid, |(name, value)| Decoded::Field(name, value)));
                 return Ok(());
             }
@@ -132,7 +141,10 @@ impl Table {
         text.clear();
         let has_name = match integer(first, index_bits, reader)? {
             0 => string(reader, text)?,
-            index => self.get(index).map(|(name, _)| text.extend_from_slice(name)).is_some(),
+            index => {
+                self.pay(self.get(index).map_or(0, |(name, _)| name.len()))?;
+                self.get(index).map(|(name, _)| text.extend_from_slice(name)).is_some()
+            }
         };
         let name_length = text.len();
         if !(string(reader, text)? && has_name) {
@@ -148,6 +160,15 @@ impl Table {
                 sink(Decoded::Fault(Event::Http2HeaderTableOverflow));
             }
         }
+        Ok(())
+    }
+
+    fn pay(&mut self, length: usize) -> Result<(), Event> {
+        let Some(left) = self.credit.checked_sub(length) else {
+            self.forget();
+            return Err(Event::Http2CompressionBomb);
+        };
+        self.credit = left;
         Ok(())
     }
 

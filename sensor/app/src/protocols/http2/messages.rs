@@ -133,7 +133,9 @@ impl Connection {
                 Decoded::Field(name, value) => fields.push(name, value, most),
                 Decoded::SizeUpdate(size) => fields.add(Item::SizeUpdate(size)),
                 Decoded::Fault(Event::Http2InvalidFrameData) if block.is_cut => Ok(()),
-                Decoded::Fault(event @ Event::Http2HeaderTableOverflow) => Err(event),
+                Decoded::Fault(
+                    event @ (Event::Http2HeaderTableOverflow | Event::Http2CompressionBomb),
+                ) => Err(event),
                 Decoded::Fault(event) => return entry.raise(event),
             };
             is_cut |= result.is_err();

@@ -40,7 +40,7 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     ..Descriptor::DEFAULT
 };
 
-pub(super) const PARSER: Option<ParserType> = ParserType::of::<Http2>(1);
+pub(super) const PARSER: Option<ParserType> = ParserType::of::<Http2>(2);
 pub(super) const LOGGER: Logger<Stream> =
     Logger::new("http", log::record).in_alerts(log::alert).forwarded_for(log::forwarded_for);
 

@@ -50,18 +50,28 @@ const RECORDS: Format = Format {
 
 fn probe(sample: &Sample) -> Fit {
     let message = match sample.bytes {
-        _ if !sample.on_port => return Fit::No,
         bytes if sample.is_datagram => bytes,
         [0, _, _, _, message @ ..] => message,
         _ => &[],
     };
-    let is_message = |(tag, _, body): (u8, u64, &[u8])| {
-        matches!(tag, 0x6a..=0x6f | 0x7e) && body.first() == Some(&ber::SEQUENCE)
+    let Some((tag @ (0x6a..=0x6f | 0x7e), _, body @ [ber::SEQUENCE, ..])) = ber::header(message)
+    else {
+        let is_short = sample.on_port && sample.bytes.len() < MARK + 7;
+        return if is_short { Fit::TooShort } else { Fit::No };
     };
-    match ber::header(message).is_some_and(is_message) {
-        false if sample.bytes.len() < MARK + 7 => Fit::TooShort,
-        fits => sample.by_port(fits),
+    match tag {
+        _ if sample.on_port => Fit::ByPort,
+        0x6a | 0x6c if sample.is_request() => {
+            has_version(body).map_or_else(|fit| fit, Fit::by_content)
+        }
+        _ => Fit::IfKnown,
     }
+}
+
+/// A request for a ticket begins with the protocol's version, which shows it on any port.
+fn has_version(request: &[u8]) -> Result<bool, Fit> {
+    let (_, first_field) = ber::expect(0xa1, ber::expect(ber::SEQUENCE, request)?.1)?;
+    Ok(ber::expect_whole(ber::INTEGER, first_field)?.0 == [5])
 }
 
 #[derive(Debug, Deserialize, Serialize)]

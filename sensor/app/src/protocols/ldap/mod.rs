@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 use weir_wire::Direction::{self, ToClient, ToServer};
 
-use self::operation::{Envelope, Operation};
+use self::operation::{Envelope, Operation, START_TLS};
 use crate::descriptor::Descriptor;
 use crate::event::events;
 use crate::framer::{Cut, Format, Framer, Length};
@@ -62,7 +62,12 @@ const MESSAGES: Format = Format {
 
 fn probe(sample: &Sample) -> Fit {
     if !sample.on_port {
-        return probe_elsewhere(sample);
+        let is_possible = !sample.is_datagram && sample.bytes.starts_with(&[ber::SEQUENCE]);
+        return if is_possible {
+            probe_elsewhere(sample).unwrap_or_else(|fit| fit)
+        } else {
+            Fit::No
+        };
     }
     match Envelope::of(sample.bytes) {
         Some(envelope) => sample.by_port(envelope.sender() == Some(sample.direction)),
@@ -71,24 +76,20 @@ fn probe(sample: &Sample) -> Fit {
     }
 }
 
-/// A connection that begins with a bind is found on any port, as JNDI's lookups choose their own.
-fn probe_elsewhere(sample: &Sample) -> Fit {
-    let message = match ber::header(sample.bytes) {
-        Some((ber::SEQUENCE, _, message)) if !sample.is_datagram => message,
-        _ => return Fit::No,
-    };
-    let operation = match message {
-        [ber::INTEGER, 1, _, operation @ ..] => operation,
-        [ber::INTEGER, 1] => &[],
-        _ => return Fit::No,
-    };
-    match (sample.direction, ber::header(operation)) {
-        (ToServer, Some((0x60, _, [ber::INTEGER, 1, 2 | 3, 4, ..]))) => Fit::ByContent,
-        (ToServer, Some((0x60, _, start))) if start.len() < 4 => Fit::TooShort,
-        (ToClient, Some((0x61, ..))) => Fit::Consistent,
-        (ToClient, None) if operation.len() < 6 => Fit::TooShort,
+/// A connection that begins with a bind, a search of the root or StartTLS is found on any port.
+/// JNDI's lookups, for one, choose their own.
+fn probe_elsewhere(sample: &Sample) -> Result<Fit, Fit> {
+    let (_, message) = ber::expect(ber::SEQUENCE, sample.bytes)?;
+    let (_id, operation) = ber::expect_whole(ber::INTEGER, message)?;
+    let kind = *operation.first().ok_or(Fit::TooShort)?;
+    let first_field = |tag| Ok(ber::expect_whole(tag, ber::expect(kind, operation)?.1)?.0);
+    Ok(match (sample.direction, kind) {
+        (ToServer, 0x60) => Fit::by_content(matches!(first_field(ber::INTEGER)?, [2 | 3])),
+        (ToServer, 0x63) => Fit::by_content(first_field(4)?.is_empty()),
+        (ToServer, 0x77) => Fit::by_content(first_field(0x80)? == START_TLS.as_bytes()),
+        (ToClient, 0x61 | 0x64 | 0x65 | 0x78) => Fit::Consistent,
         _ => Fit::No,
-    }
+    })
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -19,7 +19,7 @@ const SEARCH_RESULT_REFERENCE: u8 = 19;
 const EXTENDED_REQUEST: u8 = 23;
 const EXTENDED_RESPONSE: u8 = 24;
 const INTERMEDIATE_RESPONSE: u8 = 25;
-const START_TLS: &str = "1.3.6.1.4.1.1466.20037";
+pub(super) const START_TLS: &str = "1.3.6.1.4.1.1466.20037";
 
 /// What the first bytes of any message say.
 #[derive(Clone, Copy, Debug, Deserialize, Serialize)]

@@ -17,6 +17,8 @@ use crate::{Event, Limit, Stage};
 const MAX_NAMES: usize = 1024;
 /// In one compound.
 const MAX_STEPS: usize = 64;
+/// Of all the calls that await a reply. Each close looks through them.
+const MAX_AWAITED_STEPS: usize = 2048;
 
 /// What is to be done with one result.
 #[derive(Debug, Deserialize, Serialize)]
@@ -119,8 +121,14 @@ impl Session {
             _ => Some(()),
         };
         let steps = asking.steps;
-        if self.awaited.len() >= call.context.config.max_transactions {
-            self.awaited.pop_front().into_iter().for_each(|oldest| self.give_up(oldest));
+        let mut all_steps: usize = self.awaited.iter().map(|awaited| awaited.steps.len()).sum();
+        while (self.awaited.len() >= call.context.config.max_transactions
+            || all_steps > MAX_AWAITED_STEPS)
+            && let Some(oldest) = self.awaited.pop_front()
+        {
+            all_steps -= oldest.steps.len();
+            self.give_up(oldest);
+            call.count(Limit::Transactions);
             let newest = steps.iter().find_map(|step| step.transaction);
             let newest = newest.and_then(|id| self.ledger.get(id));
             newest.into_iter().for_each(|entry| entry.raise(Event::NfsTooManyTransactions));

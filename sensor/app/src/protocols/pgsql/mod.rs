@@ -65,9 +65,13 @@ fn probe(sample: &Sample) -> Fit {
         // Requests to cancel, for TLS and for GSSAPI.
         (ToServer, [0, 0, 0, 8..=255, 4, 0xd2, 0x16, 0x2e..=0x30, ..]) => Fit::ByContent,
         (ToServer, [0, 0, _, _, 0, 3, 0, 0..=2, parameters @ ..]) => {
-            let names = ["user\0", "database\0", "client_e", "applicat"];
-            let is_usual = names.iter().any(|name| parameters.starts_with(name.as_bytes()));
-            if is_usual { Fit::ByContent } else { sample.by_port(true) }
+            // The name of the first parameter, such as `user`.
+            let is_name = |name: &[u8]| name.iter().all(|&b| b.is_ascii_alphabetic() || b == b'_');
+            if parameters.get(..4).is_some_and(is_name) {
+                Fit::ByContent
+            } else {
+                sample.by_port(true)
+            }
         }
         (ToServer, bytes) => sample.by_port(is_start(bytes, b"QP")),
         (ToClient, bytes) => {

@@ -136,8 +136,10 @@ impl Stream {
             [0xfe, b'S', b'M', b'B', ..] => {
                 v2::command(start, left, &mut self.chain, session, call)
             }
-            // Encrypted.
-            [0xfd, b'S', b'M', b'B', ..] => None,
+            [0xfd, b'S', b'M', b'B', ..] => {
+                call.context.counters.encrypted_smb += start.len() as u64 + u64::from(left);
+                None
+            }
             [0xfc, b'S', b'M', b'B', ..] => {
                 call.count(Limit::Decompression);
                 None
@@ -194,5 +196,5 @@ impl Stream {
 
 fn next_message(input: &[u8]) -> Option<usize> {
     let starts = memchr::memmem::find_iter(input, b"SMB").filter_map(|at| at.checked_sub(5));
-    starts.into_iter().find(|&start| matches!(input[start..], [0, _, _, _, 0xfd..=0xff, ..]))
+    starts.into_iter().find(|&start| matches!(input[start..], [0, _, _, _, 0xfc..=0xff, ..]))
 }

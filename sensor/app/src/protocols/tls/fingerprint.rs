@@ -32,7 +32,9 @@ pub(crate) fn ja3(hello: Hello, direction: Direction, out: &mut Vec<u8>) {
 pub(crate) fn ja4(hello: Hello, out: &mut Vec<u8>) {
     let mut ciphers: Vec<u16> = values(hello.ciphers).collect();
     let mut extensions: Vec<u16> = extension_types(hello).collect();
-    let version = match hello.versions().max().unwrap_or(hello.legacy_version) {
+    // Drafts and vendors' own versions have higher numbers than any standard.
+    let standard = hello.versions().filter(|&version| version <= 0x0304);
+    let version = match standard.max().unwrap_or(hello.legacy_version) {
         0x0304 => "13",
         0x0303 => "12",
         0x0302 => "11",

@@ -22,7 +22,7 @@ pub(super) static DESCRIPTOR: Descriptor = Descriptor {
     parser: ParserType::of::<WebSocket>(1),
     fields: &frame::FIELDS,
     events: EVENTS,
-    logger: Some(&Logger::new("websocket", frame::log).sender_first()),
+    logger: Some(&Logger::new("websocket", frame::log).sender_first().receiver_first(|_| true)),
     ..Descriptor::DEFAULT
 };
 

@@ -11,6 +11,7 @@ pub fn streams() -> Vec<(u16, Dialogue)> {
     vec![
         (88, marked(0, kerberos())),
         (389, [ldap(), start_tls(), tls()].concat()),
+        (389, [start_tls(), tls()].concat()),
         (3389, [rdp_negotiation(1), tls()].concat()),
         (3389, [rdp_negotiation(0), rdp_connection()].concat()),
         (2049, [marked(1 << 31, nfs3()), marked(1 << 31, nfs4())].concat()),
@@ -38,7 +39,7 @@ pub fn kerberos() -> Dialogue {
     let realm = der(0x1b, &[b"EXAMPLE.NET"]);
     let name = |name: &str| numbered(&[(1, &der(0x30, &[&der(0x1b, &[name.as_bytes()])]))]);
     let body = numbered(&[(1, &name("jürgen")), (2, &realm), (3, &name("krbtgt"))]);
-    let request = der(0x6a, &[&numbered(&[(4, &body)])]);
+    let request = der(0x6a, &[&numbered(&[(1, &integer(5)), (4, &body)])]);
     let error = der(0x7e, &[&numbered(&[(6, &integer(25)), (10, &name("krbtgt"))])]);
     let sealed = numbered(&[(0, &integer(23))]);
     let ticket = der(0x61, &[&numbered(&[(1, &realm), (2, &name("krbtgt")), (3, &sealed)])]);

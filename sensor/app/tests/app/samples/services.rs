@@ -1,6 +1,12 @@
 use super::texts;
 use crate::harness::Dialogue;
 
+const BINARY_PROXY: &[u8] = b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0caaaabbbbccdd";
+/// A service's host and its text.
+const ANNOUNCEMENT: &[u8] =
+    b"\0\0\x84\0\0\0\0\x02\0\0\0\0\x01a\x05local\0\0\x21\x80\x01\0\0\0\x78\0\x08\
+    \0\0\0\0\0\x16\xc0\x0c\xc0\x0c\0\x10\x80\x01\0\0\0\x78\0\x04\x03k=v";
+
 pub fn streams() -> Vec<(u16, Dialogue)> {
     let proxied = |header: &[u8]| {
         let mut http = super::http();
@@ -15,7 +21,7 @@ pub fn streams() -> Vec<(u16, Dialogue)> {
         (143, then_tls(texts(&["", "* OK ready\r\n", "a STARTTLS\r\n", "* NO\r\na OK go\r\n"]))),
         (1080, then_tls(socks())),
         (80, proxied(b"PROXY TCP4 192.0.2.7 192.0.2.8 1 2\r\n")),
-        (80, proxied(b"\r\n\r\n\0\r\nQUIT\n\x21\x11\0\x0caaaabbbbccdd")),
+        (80, proxied(BINARY_PROXY)),
     ]
 }
 
@@ -38,6 +44,8 @@ pub fn datagrams() -> Vec<(u16, Dialogue)> {
         (123, vec![ntp(0x23), ntp(0x24)]),
         (69, texts(&["\0\x01boot.img\0OCTET\0blksize\x001468\0"])),
         (6881, dht),
+        (5353, [super::DNS_QUERY, b"", ANNOUNCEMENT].map(<[u8]>::to_vec).into()),
+        (53, vec![[BINARY_PROXY, super::DNS_QUERY].concat()]),
     ]
 }
 
