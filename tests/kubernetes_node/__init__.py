@@ -21,6 +21,7 @@ ADDRESS = "10.250.0.1"
 SERVICES = "10.96.0."
 PROGRAMS = ["coredns", "kubeadm", "kubectl", "kubelet"]
 PROGRAMS += [f"kube-{it}" for it in ("apiserver", "controller-manager", "proxy", "scheduler")]
+FIRST_CLIENT_PORT = 32768
 CLONE_NEWNET = 0x40000000
 
 
@@ -69,9 +70,10 @@ class Node:
         assert table.returncode == 0, table.stderr
         for protocol, *words in map(str.split, table.stdout.splitlines()):
             if protocol in ("tcp", "udp"):
-                source, _, destination, port = (it.split("=")[1] for it in words if it.startswith(("src=", "sport=")))
-                # What is sent to a Service before kube-proxy knows it reaches nobody.
-                if not destination.startswith(SERVICES):
+                ends = (it.split("=")[1] for it in words if it.startswith(("src=", "sport=")))
+                source, source_port, destination, port = ends
+                # Neither a server's late reply nor a call to a Service that kube-proxy does not know yet is one.
+                if int(source_port) >= FIRST_CLIENT_PORT and not destination.startswith(SERVICES):
                     yield protocol.upper(), source, destination, int(port)
 
     @contextmanager

@@ -71,7 +71,9 @@ class Release:
 
         def holds(status):
             states = {sensor["name"]: sensor["state"] for sensor in status["sensors"]}
-            is_whole = len(states) == sensors and states == dict.fromkeys(self.names("sensor"), "active")
+            pods = [pod["metadata"] for pod in self.pods("sensor")]
+            wanted = {pod["name"]: "leaving" if "deletionTimestamp" in pod else "active" for pod in pods}
+            is_whole = states == wanted and list(states.values()) == ["active"] * sensors
             return is_whole and status["settled"] and [it["state"] for it in status["balancers"]] == ["active"]
 
         status = self.until(holds, f"a plan of {sensors} sensors")

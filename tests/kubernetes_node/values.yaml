@@ -6,3 +6,5 @@ sensor:
   resources: {requests: {cpu: 100m, memory: 128Mi}}
 balancer:
   resources: {requests: {cpu: 100m}}
+# Waiting for a core counts as load, so on a busy host a sensor would shed work that it has time for.
+config: {sensor: {overload: {shed: []}}}
