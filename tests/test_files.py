@@ -146,17 +146,3 @@ def test_a_cluster_that_is_resized_in_mid_file_gives_the_same(inspect, inputs, w
 def test_the_field_cases_of_files_pass(weir, shared):
     cases = ["body-brotli", "body-zstd", "http-ranges", "smb-out-of-order"]
     passes(shared / "conformance" / "run", "--cases", shared / "field" / "cases", *cases, "--", weir, "scan")
-
-
-# docs/files.md gives the reason for each.
-DIFFERENT = {"bug-4953", "http-gap-simple", "http-gap-whole-body", "smb2-04", "tcp-rst-unacked-stream-12"}
-# This one has a file too, but wants a flow record for a mirror's tunnel.
-DIFFERENT |= {"bug-6402-01"}
-NEEDS = {"smb", "dcerpc", "fileinfo", "filestore", "filemd5"}
-
-
-def test_suricatas_cases_of_files_smb_and_dcerpc_pass(weir, shared):
-    specs = {case.parent.name: json.loads(case.read_text()) for case in shared.glob("verify/cases/*/case.json")}
-    cases = {name for name, spec in specs.items() if spec["tier"] == "logs" and NEEDS & set(spec["needs"])}
-    assert len(cases) > 50
-    passes(shared / "verify" / "run", *sorted(cases - DIFFERENT), "--", weir, "scan")

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use weir_app::Protocol;
 use weir_detect::Detector;
 use weir_engine::{Bucket, Engine, Rules, Settings};
 use weir_proto::{Hit, Message};
@@ -15,16 +16,38 @@ use weir_wire::{Placed, Placement, Placer};
 /// Of each capture. Later packets seldom bring a parser into a new state.
 const PACKETS: usize = 150;
 
-fn cases() -> Vec<PathBuf> {
+/// Of the protocols that the cases lack, or have little of.
+const CAPTURES: [&str; 12] = [
+    "ndpi-ethernetIP.pcap",
+    "ndpi-imap.pcap",
+    "ndpi-nfsv2.pcap",
+    "ndpi-pop3_stls.pcap",
+    "ndpi-quic_frags_ch_in_multiple_packets.pcapng",
+    "ndpi-telnet.pcap",
+    "zeek-dns-mdns.pcap",
+    "zeek-krb-smb2_krb.pcap",
+    "zeek-ldap-ldap-starttls.pcap",
+    "zeek-rdp-rdp-to-ssl.pcap",
+    "zeek-smb-smb311.pcap",
+    "zeek-websocket-jupyter-websocket.pcap",
+];
+
+/// Each capture, with the text of its rules.
+fn cases() -> Vec<(PathBuf, String)> {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared");
-    let folders = ["verify/cases", "field/cases"].map(|corpus| fs::read_dir(shared.join(corpus)));
-    let cases = folders.into_iter().flatten().flatten().map(|case| case.unwrap().path());
-    let cases: Vec<_> = cases.collect();
-    if cases.is_empty() {
+    if !shared.is_dir() {
         assert!(std::env::var_os("CI").is_none(), "{} is missing", shared.display());
         eprintln!("skipped: {} is missing", shared.display());
+        return Vec::new();
     }
-    cases
+    let listed = |folder: PathBuf| fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let folders = ["verify/cases", "field/cases"].into_iter().flat_map(|c| listed(shared.join(c)));
+    let cases = folders.map(|case| {
+        let rules = fs::read_to_string(case.join("input.rules")).unwrap_or_default();
+        (listed(case).find(|file| file.to_string_lossy().contains("input.pcap")).unwrap(), rules)
+    });
+    let captures = CAPTURES.map(|name| (shared.join("traffic/captures").join(name), String::new()));
+    cases.chain(captures).collect()
 }
 
 #[derive(PartialEq)]
@@ -67,28 +90,32 @@ fn run(capture: &Path, rules: &Rules, moves: bool) -> Option<Output> {
 
 #[test]
 fn a_handoff_at_every_packet_changes_no_hit_and_no_record() {
-    let (cases, mut differing, mut types) = (cases(), Vec::new(), BTreeSet::new());
-    for case in &cases {
-        let text = fs::read_to_string(case.join("input.rules")).unwrap_or_default();
+    let (cases, mut differing, mut seen) = (cases(), Vec::new(), BTreeSet::new());
+    for (capture, text) in &cases {
         let config =
             weir_detect::Config { matcher: "qgram".parse().unwrap(), ..Default::default() };
-        let detector = Detector::compile(&RuleSet::parse(&text), None, &config).unwrap();
+        let detector = Detector::compile(&RuleSet::parse(text), None, &config).unwrap();
         let rules = Rules { detector: Arc::new(detector), tag: 1, primary: true };
-        let mut files = fs::read_dir(case).unwrap().map(|file| file.unwrap().path());
-        let capture = files.find(|file| file.to_string_lossy().contains("input.pcap")).unwrap();
 
-        let stayed = run(&capture, &rules, false).unwrap();
-        if run(&capture, &rules, true).is_none_or(|moved| moved != stayed) {
-            differing.push(case.file_name().unwrap().to_owned());
+        let stayed = run(capture, &rules, false).unwrap();
+        if run(capture, &rules, true).is_none_or(|moved| moved != stayed) {
+            differing.push(capture.display().to_string());
         }
-        let all = weir_engine::log_types().into_iter();
-        types.extend(all.filter(|name| {
-            let field = format!("\"event_type\":\"{name}\"");
-            stayed.records.iter().any(|record| record.contains(&field))
-        }));
+        for record in &stayed.records {
+            let protocols =
+                ["app_proto", "app_proto_orig"].map(|key| ("protocol", member(record, key)));
+            let named = protocols.into_iter().chain([("record", member(record, "event_type"))]);
+            seen.extend(named.filter_map(|(kind, name)| Some((kind, name?.to_owned()))));
+        }
     }
     assert_eq!(differing, [""; 0]);
-    let mut unseen = weir_engine::log_types();
-    unseen.retain(|name| !cases.is_empty() && !types.contains(name));
-    assert_eq!(unseen, [""; 0], "no capture has these records");
+    let types = weir_engine::log_types().into_iter().map(|name| ("record", name));
+    let wanted = types.chain(Protocol::ALL.iter().map(|protocol| ("protocol", protocol.name())));
+    let unseen =
+        wanted.filter(|&(kind, name)| !cases.is_empty() && !seen.contains(&(kind, name.into())));
+    assert_eq!(unseen.collect::<Vec<_>>(), [], "no capture has these");
+}
+
+fn member<'a>(record: &'a str, key: &str) -> Option<&'a str> {
+    record.split_once(&format!("\"{key}\":\""))?.1.split('"').next()
 }
