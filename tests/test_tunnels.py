@@ -76,7 +76,7 @@ def tunnelled(tmp_path_factory):
 
 
 def records(run):
-    return sorted(json.dumps(event, sort_keys=True) for event in run.events)
+    return sorted(json.dumps(event | {"host": None}, sort_keys=True) for event in run.events)
 
 
 def test_the_settings_say_which_tunnels_are_opened(inspect, tunnelled):

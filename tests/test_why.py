@@ -149,7 +149,8 @@ def refuted(shared, capture, doubts, folder):
         )
     )
     scan = [sys.executable, shared / "verify" / "suricata8-scan", "-r", capture, "-S", rules, "-l", folder]
-    assert finish([*scan, "--logs", "flow"]).returncode == 0
+    # By default Suricata drops the alerts of a packet after the fifteenth.
+    assert finish([*scan, "--logs", "flow", "--", "--set", "packet-alert-max=255"]).returncode == 0
     fired, speaks = set(), {}
     for event in read_events(folder / "eve.json"):
         ends = {f"{event[f'{end}_ip']}:{event.get(f'{end}_port', 0)}" for end in ("src", "dest")}

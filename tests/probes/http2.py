@@ -58,6 +58,7 @@ OK = ":status: 200"
 DNS_TYPE = "content-type: application/dns-message"
 FILLER = block("f: " + "x" * 15_000)
 
+BOMB = gzip.compress(gzip.compress(bytes(2 << 20)))
 FAULTS = {
     "invalid_frame_header": talk(headers(*GET, stream_id=0)),
     "invalid_client_magic": upgraded(b"AAMAAABk", PREFACE.replace(b"SM", b"MS") + frame(SETTINGS, 0)),
@@ -82,7 +83,7 @@ FAULTS = {
     "dns_request_too_long": talk(message([*POST, DNS_TYPE], bytes(70_000))),
     "dns_response_too_long": talk(headers(*GET), message([OK, DNS_TYPE], bytes(70_000))),
     "data_stream_zero": talk(frame(DATA, 0, b"x")),
-    "compression_bomb": talk(headers(*GET), message([OK, "content-encoding: gzip"], gzip.compress(bytes(2 << 20)))),
+    "compression_bomb": talk(headers(*GET), message([OK, "content-encoding: gzip, gzip"], BOMB)),
     "header_table_overflow": talk(
         frame(HEADERS, 1, integer(1 << 20, 5, 0x20) + block(*GET), END_HEADERS)
         + b"".join(frame(HEADERS, number, b"\x40" + FILLER[1:], END_HEADERS) for number in range(3, 15, 2))
@@ -94,7 +95,13 @@ FAULTS = {
     ),
     "too_many_headers": talk(frame(HEADERS, 1, block(*GET) + b"\x90" * 1100, END_HEADERS)),
 }
-WEIR_ONLY = ["invalid_frame_header", "extra_header_data", "long_frame_data", "header_integer_overflow"]
+WEIR_ONLY = [
+    "invalid_frame_header",
+    "extra_header_data",
+    "long_frame_data",
+    "header_integer_overflow",
+    "compression_bomb",
+]
 
 REQUEST = [
     *POST[:2],
@@ -171,7 +178,12 @@ DNS_REQUESTS = [
 
 PROBES = [
     *faults("http2", 80, {name: talk for name, talk in FAULTS.items() if name not in WEIR_ONLY}),
-    *faults("http2", 80, {name: FAULTS[name] for name in WEIR_ONLY}, differs="Suricata 8 does not raise them"),
+    *faults(
+        "http2",
+        80,
+        {name: FAULTS[name] for name in WEIR_ONLY},
+        differs="Suricata 8 does not raise them on this traffic",
+    ),
     Probe(EXCHANGE, "http2", miss=events(*(f"http2.{name}" for name in FAULTS))),
     Probe(
         EXCHANGE,

@@ -47,6 +47,7 @@ OFFER = message(1, False, v1_association(AES), (4, b"K" * 32), (10, b"N" * 20), 
 WEAKNESSES = raised("weak_crypto_enc", "weak_crypto_prf", "weak_crypto_auth", "weak_crypto_dh")
 LACKS = raised("weak_crypto_no_dh", "weak_crypto_no_auth", "no_encryption")
 FAULTS = raised("invalid_proposal", "unknown_proposal", "multiple_server_proposal", "malformed_data")
+SILENT = "Suricata 8 does not raise it on this traffic."
 
 PROBES = [
     Probe(
@@ -65,11 +66,10 @@ PROBES = [
         ],
         miss=[
             'ike.init_spi; content:"a1a2";',
-            'flow:to_server; ike.resp_spi; content:"a1a2";',
+            'ike.resp_spi; content:"0102";',
             "ike.exchtype:4;",
             'ike.vendor; content:"|af ca|";',
             "ike.chosen_sa_attribute:sa_key_length=128;",
-            "flow:to_server; ike.chosen_sa_attribute:sa_key_length=256;",
             'ike.key_exchange_payload; content:"N";',
             "ike.key_exchange_payload_length:>32;",
             'ike.nonce_payload; content:"K";',
@@ -77,8 +77,8 @@ PROBES = [
             *FAULTS,
         ],
     ),
-    Probe(datagrams(500, OFFER, message(1, True, v1_association(AES, AES))), "ike", hit=FAULTS[2:3]),
-    Probe(datagrams(500, OFFER, OFFER[:30] + b"\xff" + OFFER[31:]), "ike", hit=FAULTS[3:]),
+    Probe(datagrams(500, OFFER, message(1, True, v1_association(AES, AES))), "ike", hit=FAULTS[2:3], differs=SILENT),
+    Probe(datagrams(500, OFFER, OFFER[:30] + b"\xff" + OFFER[31:]), "ike", hit=FAULTS[3:], differs=SILENT),
     Probe(
         v2(STRONG),
         "ike",

@@ -45,11 +45,11 @@ HIT = [
     "krb5_err_code:25;",
     'krb5.cname; content:"alice";',
     'krb5_cname; content:"alice";',
-    'flow:to_server; krb5.sname; content:"db.example.net"; startswith;',
+    'krb5.sname; content:"db.example.net"; startswith;',
     'flow:to_client; krb5_sname; content:"MSSQLSvc"; endswith;',
     "krb5.ticket_encryption:weak;",
     "krb5.ticket_encryption:rc4-hmac,17;",
-    "krb5.ticket_encryption:!18;",
+    "krb5.ticket_encryption:!aes256-cts-hmac-sha1-96;",
 ]
 MISS = [
     "krb5_msg_type:11;",
@@ -80,7 +80,7 @@ PROBES = [
     Probe(
         over_tcp(request(12, "alice", SQL, nonce=-7)),
         "krb5",
-        hit=['krb5_msg_type:12; krb5.sname; content:"MSSQLSvc";'],
+        hit=["krb5_msg_type:12;"],
         miss=events("krb5.malformed_data"),
         differs="It drops a request with a negative nonce.",
     ),

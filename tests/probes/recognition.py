@@ -20,7 +20,7 @@ FAULTS = [
     fault("no_tls_after_starttls", *STARTTLS, GET, OK),
     fault("no_tls_after_starttls", *STARTTLS, NOISE, NOISE),
     fault("unexpected_protocol", *STARTTLS, GET, OK),
-    fault("unexpected_protocol", *H2C, BANNER, BANNER),
+    fault("unexpected_protocol", *H2C, BANNER + NOISE * 9, BANNER),
 ]
 
 PROBES = [*FAULTS, Probe(stream(8000, GET, OK), "ip", miss=sorted({o for probe in FAULTS for o in probe.hit}))]

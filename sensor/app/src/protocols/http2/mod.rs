@@ -217,6 +217,8 @@ impl Http2 {
                 }
                 side.state = State::Header;
                 if !preface.starts_with(b"PRI ") {
+                    // Only an upgrade starts this parser on such bytes.
+                    call.outcome.event = Some(Event::UnexpectedProtocol);
                     self.feed(&preface, call);
                 }
                 self.sides[call.direction.index()].state
