@@ -19,11 +19,13 @@ demo: build
 	$(WEIR) lab --sensors 2 -r $(DEMO)/demo.pcap -S $(DEMO)/demo.rules -l $(DEMO)
 	@echo; echo "The first alerts of $(DEMO)/fast.log:"; head -n 12 $(DEMO)/fast.log
 
-test: lint build
-	deploy/install-tools lab test
+# The release build ends on one core, so the Rust tests are built and run beside it.
+test: .venv/lint
+	deploy/install-tools build lint lab test
 	command -v suricata8 || [ ! -d ../shared/verify ] || $$([ $$(id -u) = 0 ] || echo sudo) ../shared/verify/install-suricata8
-	cargo test --workspace --locked
-	$(VENV)/pytest
+	cargo fetch --locked
+	$(MAKE) build & building=$$!; $(MAKE) lint && cargo test --workspace --locked; status=$$?; wait $$building && exit $$status
+	$(VENV)/pytest --numprocesses=2 --dist=loadfile
 
 test-scaling: build .venv/lint
 	deploy/install-tools lab test

@@ -9,12 +9,12 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from conftest import finish
+from conftest import finish, need
 from synthetic import write
 
 # The figures of docs/testing.md, each with what it is out of.
-CASES_AGREEING = {"core": (72, 72), "app": (101, 101), "cluster": (11, 11), "wide": (36, 84)}
-RULES_LOADED = {"snort2-community": (4013, 4013), "snort3-community": (4024, 4024), "et-open": (36_987, 36_991)}
+CASES_AGREEING = {"core": (72, 72), "app": (101, 101), "cluster": (11, 11), "wide": (81, 84)}
+RULES_LOADED = {"snort2-community": (4013, 4013), "snort3-community": (4024, 4024), "et-open": (36_991, 36_991)}
 SCHEMES = ["static", "flow-concurrent", "conservative", "optimistic"]
 MATCHERS = ["hyperscan", "qgram", "bmh", "set-bmh", "ac", "ac-compressed", "wu-manber", "e2xb"]
 # Each matcher runs once and each scheme twice: all their pairs would take four times as long.
@@ -58,6 +58,21 @@ def test_et_open_finds_on_real_traffic_what_it_finds_in_suricata(shared, referen
     assert summary["rules"]["loaded"] >= RULES_LOADED["et-open"][0]
     assert summary["packets"]["received"] == summary["packets"]["inspected"] == 136_907
     assert not any(summary["degraded"].values())
+
+
+def test_it_finds_what_suricata_8_finds_too(shared, trace, et_open, reference, tmp_path):
+    need("suricata8")
+    passes(shared / "verify" / "suricata8-scan", "-r", trace, "-S", et_open, "-l", tmp_path, "-k", "none")
+    passes(shared / "traffic" / "agreement", tmp_path / "eve.json", reference.logs / "eve.json", "--min=0.995")
+
+
+def test_snort_3s_rules_find_what_they_find_in_snort(inspect, shared, tmp_path):
+    judged, rules, found = shared / "rules" / "snort3-judged", tmp_path / "community.rules", tmp_path / "eve.json"
+    rules.write_bytes(gzip.decompress((shared / "rules" / "snort3-community.rules.gz").read_bytes()))
+    run = inspect("scan", "-r", judged / "generated.pcap.gz", "-S", rules, "-k", "none", "--midstream")
+    # Snort's list has no other protocols.
+    found.write_text("".join(f"{json.dumps(alert)}\n" for alert in run.alerts if alert["proto"] in ("TCP", "UDP")))
+    passes(shared / "traffic" / "agreement", judged / "generated-alerts.tsv", found, "--min=0.994")
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
