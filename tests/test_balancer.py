@@ -148,12 +148,13 @@ def test_a_kernel_interface_is_tapped_without_loss(hosts, inspect, tmp_path):
     assert without_times(hosts.detections()) == expected
 
 
-def test_each_receive_queue_has_its_own_thread_and_slot(hosts, tmp_path):
-    """The kernel spreads flows over af_packet's queues as a NIC would over its own."""
+@pytest.mark.parametrize("link", ["vhost", "interface"])
+def test_each_receive_queue_has_its_own_thread_and_slot(hosts, tmp_path, link):
+    """The kernel spreads flows over af_packet's queues as a NIC would over its own, and so the sensors' credit too."""
     hosts.network.add_tap("balancer", "tap")
     hosts.config["balancer"] = {"input": {"devices": ["net_af_packet0,iface=tap,qpairs=2,framecnt=4096"], "queues": 2}}
     with tempfile.TemporaryDirectory() as sockets:
-        hosts.config["link"] = {"kind": "vhost", "sockets": sockets}
+        hosts.config["link"] = {"kind": link, "sockets": sockets}
         start_tapping(hosts, lanes=2)
         hosts.network.send("balancer", "tap", nodes.write_traffic(tmp_path / "a.pcap"))
         alerts = 2 * nodes.FLOWS + nodes.PINGS + nodes.PINGS // 7

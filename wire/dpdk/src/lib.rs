@@ -4,6 +4,8 @@
 #[allow(unsafe_code)]
 mod native;
 #[cfg(feature = "dpdk")]
+mod tuning;
+#[cfg(feature = "dpdk")]
 pub use native::{Backlog, Dpdk, Queue};
 
 #[cfg(not(feature = "dpdk"))]

@@ -8,6 +8,7 @@ use std::ffi::CString;
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
+use crate::tuning::Abilities;
 use crate::{BURST, Error, Layout, Link, Options, device_name};
 
 pub use backlog::Backlog;
@@ -40,8 +41,8 @@ impl Dpdk {
         // SAFETY: DPDK runs, the lock is held, and both strings outlive the call.
         let id = eal::checked(|| unsafe { sys::weir_probe(name.as_ptr(), arguments.as_ptr()) });
         let id = id.map_err(failed)? as u16;
-        // SAFETY: the port exists, and `queues` has as many elements as `layout` says.
-        let opened = eal::checked(|| unsafe { sys::weir_open(id, &layout, queues.as_mut_ptr()) });
+        // SAFETY: the port exists, the lock is held, and `queues` is as long as `layout` says.
+        let opened = unsafe { start_port(id, &device_name(device), layout, &mut queues) };
         drop(guard);
 
         let port = Arc::new(Port { id, queues, longest: layout.send_buffer.into() });
@@ -49,6 +50,44 @@ impl Dpdk {
         let queue = |index| Queue { port: Arc::clone(&port), index, gathered: Vec::new() };
         Ok((0..port.queues.len()).map(queue).collect())
     }
+}
+
+/// # Safety
+/// The port exists, the control lock is held, and there is one of `queues` for each of the layout's.
+unsafe fn start_port(
+    id: u16,
+    name: &str,
+    layout: Layout,
+    queues: &mut [sys::Queue],
+) -> Result<(), String> {
+    let mut abilities = Abilities::default();
+    // SAFETY: the caller promises the port and the lock, here and below.
+    eal::checked(|| unsafe { sys::weir_abilities(id, &mut abilities) })?;
+    let tuning = abilities.tune(layout)?;
+    // SAFETY: tuning does not change the number of queues.
+    eal::checked(|| unsafe { sys::weir_open(id, &tuning, queues.as_mut_ptr()) })?;
+    if tuning.layout.mtu < layout.mtu {
+        let mtu = tuning.layout.mtu;
+        tracing::warn!("{name} has an MTU of at most {mtu}, and drops longer frames");
+    }
+    if tuning.needs_hash_rules
+        // SAFETY: as above.
+        && let Err(why) = eal::checked(|| unsafe { sys::weir_hash_by_rules(id) })
+    {
+        tracing::warn!(
+            "{name} cannot spread frames by their addresses ({why}), so one queue may get them \
+             all, or a flow's directions different ones; set balancer.input.queues to 1"
+        );
+    }
+    let is_tap = layout.promiscuous && !abilities.is_virtual;
+    // SAFETY: as above.
+    if is_tap && eal::checked(|| unsafe { sys::weir_promiscuous(id) })? == 0 {
+        tracing::warn!(
+            "{name} has no promiscuous mode, so it sees only what is sent to its own address, \
+             such as a cloud's mirror tunnel"
+        );
+    }
+    Ok(())
 }
 
 struct Port {

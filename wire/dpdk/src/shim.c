@@ -11,6 +11,7 @@
 #include <rte_dev.h>
 #include <rte_eal.h>
 #include <rte_ethdev.h>
+#include <rte_flow.h>
 #include <rte_lcore.h>
 #include <rte_log.h>
 #include <rte_mbuf.h>
@@ -55,6 +56,21 @@ struct weir_layout {
     bool promiscuous;
 };
 
+struct weir_abilities {
+    char driver[32];
+    uint16_t max_queues;
+    uint16_t max_mtu;
+    bool is_virtual;
+    bool scatters;
+    bool hashes_addresses;
+};
+
+struct weir_tuning {
+    struct weir_layout layout;
+    bool scatter;
+    bool needs_hash_rules;
+};
+
 static void (*log_line)(const char *text, size_t length);
 
 static ssize_t write_log(void *cookie, const char *text, size_t length)
@@ -90,6 +106,28 @@ int weir_probe(const char *name, const char *arguments)
     return error == 0 ? port : -abs(error);
 }
 
+static bool is_virtual(const struct rte_eth_dev_info *info)
+{
+    return strncmp(rte_dev_name(info->device), "net_", 4) == 0;
+}
+
+int weir_abilities(uint16_t port, struct weir_abilities *abilities)
+{
+    struct rte_eth_dev_info info;
+    int error = rte_eth_dev_info_get(port, &info);
+    if (error < 0)
+        return error;
+    *abilities = (struct weir_abilities){
+        .max_queues = info.max_rx_queues,
+        .max_mtu = info.max_mtu,
+        .is_virtual = is_virtual(&info),
+        .scatters = info.rx_offload_capa & RTE_ETH_RX_OFFLOAD_SCATTER,
+        .hashes_addresses = info.flow_type_rss_offloads & RTE_ETH_RSS_IPV4,
+    };
+    snprintf(abilities->driver, sizeof abilities->driver, "%s", info.driver_name);
+    return 0;
+}
+
 /* Spreads frames over the queues by their two addresses, the same in both directions. */
 static void spread_symmetrically(struct rte_eth_conf *conf, const struct rte_eth_dev_info *info)
 {
@@ -106,6 +144,41 @@ static void spread_symmetrically(struct rte_eth_conf *conf, const struct rte_eth
     conf->rx_adv_conf.rss_conf.rss_key_len = info->hash_key_size;
 }
 
+/* For NICs such as Intel's 700 series, which hash each transport protocol in its own way, with its
+ * ports. A rule for each leaves the ports out, so that fragments stay with their flow. */
+int weir_hash_by_rules(uint16_t port)
+{
+    static const enum rte_flow_item_type transports[] = {
+        RTE_FLOW_ITEM_TYPE_END, RTE_FLOW_ITEM_TYPE_TCP, RTE_FLOW_ITEM_TYPE_UDP,
+        RTE_FLOW_ITEM_TYPE_SCTP};
+    const struct rte_flow_attr ingress = {.ingress = 1};
+    struct rte_flow_error error;
+    for (size_t rule = 0; rule < 2 * RTE_DIM(transports); rule++) {
+        bool is_v6 = rule % 2;
+        const struct rte_flow_item pattern[] = {
+            {.type = RTE_FLOW_ITEM_TYPE_ETH},
+            {.type = is_v6 ? RTE_FLOW_ITEM_TYPE_IPV6 : RTE_FLOW_ITEM_TYPE_IPV4},
+            {.type = transports[rule / 2]},
+            {.type = RTE_FLOW_ITEM_TYPE_END}};
+        /* The port's key stays, and makes this hash symmetric too. */
+        const struct rte_flow_action_rss hash = {.types = is_v6 ? RTE_ETH_RSS_IPV6 : RTE_ETH_RSS_IPV4};
+        const struct rte_flow_action actions[] = {{.type = RTE_FLOW_ACTION_TYPE_RSS, .conf = &hash},
+                                                  {.type = RTE_FLOW_ACTION_TYPE_END}};
+        if (rte_flow_create(port, &ingress, pattern, actions, &error) == NULL) {
+            int cause = rte_errno > 0 ? rte_errno : ENOTSUP;
+            rte_flow_flush(port, &error);
+            return -cause;
+        }
+    }
+    return 0;
+}
+
+/* The NUMA node for a port's rings and buffers. */
+static int node_of(uint16_t port)
+{
+    return rte_eal_has_hugepages() ? rte_eth_dev_socket_id(port) : SOCKET_ID_ANY;
+}
+
 static struct rte_mempool *make_pool(const struct weir_queue *queue, const char *use, unsigned ring,
                                      uint16_t buffer)
 {
@@ -116,8 +189,8 @@ static struct rte_mempool *make_pool(const struct weir_queue *queue, const char 
     /* The cache hands out the buffers that were used last, which are still in the CPU's. */
     unsigned cache = is_long ? POOL_CACHE : BURST;
     unsigned count = (is_long ? 2 * ring : ring) + 4 * cache + 2 * BURST;
-    int socket = rte_eal_has_hugepages() ? rte_eth_dev_socket_id(queue->port) : SOCKET_ID_ANY;
-    return rte_pktmbuf_pool_create(name, count, cache, 0, RTE_PKTMBUF_HEADROOM + buffer, socket);
+    return rte_pktmbuf_pool_create(name, count, cache, 0, RTE_PKTMBUF_HEADROOM + buffer,
+                                   node_of(queue->port));
 }
 
 static int set_up_queue(struct weir_queue *queue, const struct weir_layout *layout, bool sends)
@@ -130,16 +203,17 @@ static int set_up_queue(struct weir_queue *queue, const struct weir_layout *layo
     queue->send_pool = make_pool(queue, "send", send_ring, layout->send_buffer);
     if (queue->receive_pool == NULL || queue->send_pool == NULL)
         return -rte_errno;
-    error = rte_eth_rx_queue_setup(queue->port, queue->index, receive_ring, SOCKET_ID_ANY, NULL,
+    error = rte_eth_rx_queue_setup(queue->port, queue->index, receive_ring, node_of(queue->port), NULL,
                                    queue->receive_pool);
     if (error < 0 || !sends)
         return error;
-    return rte_eth_tx_queue_setup(queue->port, queue->index, send_ring, SOCKET_ID_ANY, NULL);
+    return rte_eth_tx_queue_setup(queue->port, queue->index, send_ring, node_of(queue->port), NULL);
 }
 
-/* Fills in `layout->queues` zeroed queues. Even if it fails, the caller must close the port. */
-int weir_open(uint16_t port, const struct weir_layout *layout, struct weir_queue *queues)
+/* Fills in the layout's number of zeroed queues. Even if it fails, the caller must close the port. */
+int weir_open(uint16_t port, const struct weir_tuning *tuning, struct weir_queue *queues)
 {
+    const struct weir_layout *layout = &tuning->layout;
     struct rte_eth_dev_info info;
     int error = rte_eth_dev_info_get(port, &info);
     if (error < 0)
@@ -147,15 +221,12 @@ int weir_open(uint16_t port, const struct weir_layout *layout, struct weir_queue
     struct rte_eth_conf conf = {0};
     if (layout->queues > 1)
         spread_symmetrically(&conf, &info);
-    /* Virtual ports have no MTU of their own, whatever they report. */
-    bool is_virtual = strncmp(rte_dev_name(info.device), "net_", 4) == 0;
-    if (!is_virtual) {
-        conf.rxmode.mtu = RTE_MIN(layout->mtu, info.max_mtu);
-        if (conf.rxmode.mtu + RTE_ETHER_HDR_LEN + 8 > layout->receive_buffer)
-            conf.rxmode.offloads = RTE_ETH_RX_OFFLOAD_SCATTER & info.rx_offload_capa;
-    }
+    if (!is_virtual(&info))
+        conf.rxmode.mtu = layout->mtu;
+    if (tuning->scatter)
+        conf.rxmode.offloads = RTE_ETH_RX_OFFLOAD_SCATTER;
     /* A tap sends nothing, but most NICs refuse to start without a queue for it. */
-    bool sends = layout->send_buffer > 0 || !is_virtual;
+    bool sends = layout->send_buffer > 0 || !is_virtual(&info);
     error = rte_eth_dev_configure(port, layout->queues, sends ? layout->queues : 0, &conf);
     for (uint16_t index = 0; error == 0 && index < layout->queues; index++) {
         bool lends = strcmp(info.driver_name, "net_vhost") == 0;
@@ -164,9 +235,14 @@ int weir_open(uint16_t port, const struct weir_layout *layout, struct weir_queue
     }
     if (error == 0)
         error = rte_eth_dev_start(port);
-    if (error == 0 && layout->promiscuous && !is_virtual)
-        error = rte_eth_promiscuous_enable(port);
     return -abs(error);
+}
+
+/* Returns 0 if the NIC has no such mode, and 1 if it is on. */
+int weir_promiscuous(uint16_t port)
+{
+    int error = rte_eth_promiscuous_enable(port);
+    return error == 0 ? 1 : error == -ENOTSUP ? 0 : -abs(error);
 }
 
 void weir_close(uint16_t port, const struct weir_queue *queues, size_t count)

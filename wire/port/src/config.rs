@@ -22,7 +22,8 @@ pub struct Config {
     pub device: Option<String>,
     /// This node's IPv4 address on the link. A `device` needs it; an `interface` has its own.
     pub address: Option<Ipv4Addr>,
-    /// This node's UDP port on the link. 0 takes a free one, or 9311 on a `device`.
+    /// This node's UDP port on the link. 0 takes a free one, or 9311 on a `device`. A balancer's
+    /// further queues take the next ones.
     pub port: u16,
     /// The link's MTU, at most 9000. Default: the interface's, or 1500 on a `device`.
     pub mtu: Option<u16>,

@@ -18,6 +18,9 @@ const INTERFACE_RING: u16 = 384;
 /// A quarter of a device's ring, which several balancers may share.
 pub(crate) const WINDOW: u64 = DEVICE_RING as u64 / 4;
 
+/// Datagrams that wait for a queue whose thread is slow.
+const MAX_FORWARDED: usize = 1024;
+
 /// From the EtherType to the operation's high byte, for IPv4 on Ethernet.
 const ARP: [u8; 9] = [0x08, 0x06, 0, 1, 0x08, 0x00, 6, 4, 0];
 const ARP_REQUEST: u8 = 1;
@@ -27,9 +30,14 @@ const ARP_REPLY: u8 = 2;
 struct Shared {
     /// Only the addresses that were asked for, so that strangers cannot fill it.
     neighbours: Mutex<HashMap<Ipv4Addr, Option<Mac>>>,
-    /// Keeps the kernel from answering credit with "port unreachable".
-    _reservation: Option<UdpSocket>,
+    /// By UDP port, of which each queue has its own. The NIC chooses the queue of what comes back,
+    /// so the queue that gets a datagram leaves it here for the one that it is meant for.
+    forwarded: HashMap<u16, Mutex<Vec<Datagram>>>,
+    /// They keep the kernel from answering credit with "port unreachable".
+    _reservations: Vec<UdpSocket>,
 }
+
+type Datagram = (Route, Vec<u8>);
 
 /// One queue of the port.
 pub(crate) struct Ethernet {
@@ -46,8 +54,9 @@ impl Ethernet {
         let ip = config.address.ok_or_else(|| missing("link.address"))?;
         let port = if config.port == 0 { DEVICE_PORT } else { config.port };
         let mtu = checked_mtu(config.mtu)?;
+        let ports = udp_ports(port, queues)?;
         let queues = dpdk.open(device, layout(queues, DEVICE_RING, mtu))?;
-        Ok(Self::share(queues, SocketAddrV4::new(ip, port), mtu, None))
+        Ok(Self::share(queues, ip, &ports, mtu, Vec::new()))
     }
 
     pub fn on_interface(
@@ -57,9 +66,13 @@ impl Ethernet {
         queues: u16,
     ) -> Result<Vec<Self>, Error> {
         let Interface { name, address, mtu } = Interface::find(config, node)?;
-        let wanted = SocketAddrV4::new(address, config.port);
-        let bound = UdpSocket::bind(wanted).and_then(|socket| Ok((socket.local_addr()?, socket)));
-        let (local, reservation) = bound.map_err(Error::io(format!("listen on UDP {wanted}")))?;
+        let reserve = |port| {
+            let wanted = SocketAddrV4::new(address, port);
+            let bound = UdpSocket::bind(wanted).and_then(|own| Ok((own.local_addr()?.port(), own)));
+            bound.map_err(Error::io(format!("listen on UDP {wanted}")))
+        };
+        let (ports, reservations): (Vec<_>, _) =
+            udp_ports(config.port, queues)?.into_iter().map(reserve).collect::<Result<_, _>>()?;
         let layout = layout(queues, INTERFACE_RING, mtu);
         let slot = usize::from(layout.receive_buffer);
         let device = format!(
@@ -67,21 +80,26 @@ impl Ethernet {
             4 * slot
         );
         let queues = dpdk.open(&device, layout)?;
-        Ok(Self::share(queues, SocketAddrV4::new(address, local.port()), mtu, Some(reservation)))
+        Ok(Self::share(queues, address, &ports, mtu, reservations))
     }
 
     fn share(
         queues: Vec<Queue>,
-        address: SocketAddrV4,
+        ip: Ipv4Addr,
+        ports: &[u16],
         mtu: u16,
-        socket: Option<UdpSocket>,
+        reservations: Vec<UdpSocket>,
     ) -> Vec<Self> {
-        let shared = Arc::new(Shared { neighbours: Mutex::default(), _reservation: socket });
-        let end = |queue: Queue| {
-            let station = Station { mac: Mac(queue.mac()), address };
+        let shared = Arc::new(Shared {
+            neighbours: Mutex::default(),
+            forwarded: ports.iter().map(|port| (*port, Mutex::default())).collect(),
+            _reservations: reservations,
+        });
+        let end = |(queue, port): (Queue, &u16)| {
+            let station = Station { mac: Mac(queue.mac()), address: SocketAddrV4::new(ip, *port) };
             Self { queue, station, mtu, shared: Arc::clone(&shared) }
         };
-        queues.into_iter().map(end).collect()
+        queues.into_iter().zip(ports).map(end).collect()
     }
 
     pub fn address(&self) -> Address {
@@ -93,12 +111,22 @@ impl Ethernet {
         let (own, mut arps) = (self.station.address, Vec::new());
         let count = self.queue.receive(|frame| match Route::parse(frame) {
             Some((route, payload)) if route.to.address == own => take(route, payload),
+            Some((route, payload)) if route.to.address.ip() == own.ip() => {
+                let inbox = self.shared.forwarded.get(&route.to.address.port()).map(lock);
+                if let Some(mut inbox) = inbox.filter(|inbox| inbox.len() < MAX_FORWARDED) {
+                    inbox.push((route, payload.to_vec()));
+                }
+            }
             _ => {
                 arps.extend(frame.first_chunk::<42>().filter(|frame| frame[12..21] == ARP).copied())
             }
         });
         for arp in arps {
             self.handle_arp(&arp);
+        }
+        if self.shared.forwarded.len() > 1 {
+            let forwarded = std::mem::take(&mut *lock(&self.shared.forwarded[&own.port()]));
+            forwarded.iter().for_each(|(route, payload)| take(*route, payload));
         }
         count
     }
@@ -146,7 +174,7 @@ impl Ethernet {
     }
 
     fn neighbours(&self) -> MutexGuard<'_, HashMap<Ipv4Addr, Option<Mac>>> {
-        self.shared.neighbours.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shared.neighbours)
     }
 
     /// Sends up to a burst of payloads that fit the MTU, and returns how many the port took.
@@ -164,6 +192,17 @@ impl Ethernet {
     pub fn send_frames(&mut self, frames: &[(&[u8], &[u8])]) -> usize {
         self.queue.send(frames)
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// One for each queue, counting up from `first`; or else 0, any free one, for each.
+fn udp_ports(first: u16, queues: u16) -> Result<Vec<u16>, Error> {
+    let port = |queue| if first == 0 { Some(0) } else { first.checked_add(queue) };
+    let refusal = || Error::Config(format!("link.port {first} leaves no room for {queues} queues"));
+    (0..queues).map(port).collect::<Option<_>>().ok_or_else(refusal)
 }
 
 fn layout(queues: u16, ring: u16, mtu: u16) -> Layout {

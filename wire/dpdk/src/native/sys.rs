@@ -2,7 +2,8 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use crate::{Layout, Link};
+use crate::Link;
+use crate::tuning::{Abilities, Tuning};
 
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -57,7 +58,10 @@ unsafe extern "C" {
     pub fn weir_start(argc: c_int, argv: *mut *mut c_char, log: Log) -> c_int;
     pub fn weir_register_thread();
     pub fn weir_probe(name: *const c_char, arguments: *const c_char) -> c_int;
-    pub fn weir_open(port: u16, layout: *const Layout, queues: *mut Queue) -> c_int;
+    pub fn weir_abilities(port: u16, abilities: *mut Abilities) -> c_int;
+    pub fn weir_open(port: u16, tuning: *const Tuning, queues: *mut Queue) -> c_int;
+    pub fn weir_hash_by_rules(port: u16) -> c_int;
+    pub fn weir_promiscuous(port: u16) -> c_int;
     pub fn weir_close(port: u16, queues: *const Queue, count: usize);
     pub fn weir_mac(port: u16, mac: *mut u8);
     pub fn weir_missed(port: u16) -> u64;
