@@ -53,6 +53,11 @@ link:
   # `vhost` within one host, `interface` over the kernel's network, `device` over a DPDK NIC.
   #kind: interface
 
+# Settings for one service alone, such as the link of a balancer that has a sensor beside it.
+overrides:
+  balancer:
+    #link: {kind: device, device: "0000:5e:00.0", address: 10.0.1.1, mtu: 9000}
+
 controller:
   # flow-split, rule-split, grid:FxR or auto.
   #policy: auto

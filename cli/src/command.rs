@@ -12,6 +12,7 @@ pub mod keygen;
 pub mod lab;
 pub mod manual;
 pub mod policy;
+pub mod prepare;
 pub mod rules;
 pub mod scan;
 pub mod sensor;
@@ -52,6 +53,8 @@ pub enum Command {
     Keygen(keygen::Args),
     /// Check the config, and print every setting as it then stands; or import Suricata's
     Config(config::Args),
+    /// Hand the config's NICs to DPDK and reserve huge pages, as the services do when they start
+    Prepare(prepare::Args),
     /// Check this host, and say how to fix what is wrong
     Doctor(doctor::Args),
     /// Write the man pages and shell completions
@@ -91,6 +94,7 @@ pub fn run(command: Command) -> anyhow::Result<()> {
         Command::Gen(args) => generate::run(args),
         Command::Keygen(args) => keygen::run(args),
         Command::Config(args) => config::run(args),
+        Command::Prepare(args) => prepare::run(args),
         Command::Doctor(args) => doctor::run(args),
         Command::Manual(args) => manual::run(args, crate::Cli::command()),
     }

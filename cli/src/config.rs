@@ -13,8 +13,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
-use serde_yaml_ng::Value;
+use serde_yaml_ng::{Mapping, Value};
 
+use crate::host::Service;
 use document::Document;
 
 const SYSTEM_FILE: &str = "/etc/weir/weir.yaml";
@@ -44,6 +45,16 @@ pub struct Config {
     pub outputs: weir_collector::Outputs,
     pub logs: weir_logs::Config,
     pub analysis: weir_collector::Analysis,
+    pub overrides: Overrides,
+}
+
+/// Settings that hold for one service alone, in place of the file's others.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Overrides {
+    balancer: Mapping,
+    sensor: Mapping,
+    controller: Mapping,
 }
 
 impl Config {
@@ -122,12 +133,28 @@ pub struct Args {
 }
 
 impl Args {
+    pub fn file(&self) -> Option<&Path> {
+        self.config.as_deref().or(Some(Path::new(SYSTEM_FILE)).filter(|path| path.exists()))
+    }
+
+    /// Without the overrides, which must not reach the nodes of a lab.
     pub fn load(&self) -> Result<Settings> {
-        let system = Some(Path::new(SYSTEM_FILE)).filter(|path| path.exists());
-        let mut settings = match self.config.as_deref().or(system) {
-            Some(path) => Settings::read(path)?,
-            None => Settings::default(),
-        };
+        let mut settings = self.with_flags(self.read()?)?;
+        settings.document.remove("overrides");
+        Ok(settings)
+    }
+
+    pub fn load_for(&self, service: Service) -> Result<Settings> {
+        // `--set` may add an override, and goes before those of the file.
+        let settings = self.with_flags(self.read()?)?.overridden(service);
+        self.with_flags(settings.with_context(|| format!("overrides.{}", service.name()))?)
+    }
+
+    fn read(&self) -> Result<Settings> {
+        self.file().map_or_else(|| Ok(Settings::default()), Settings::read)
+    }
+
+    fn with_flags(&self, mut settings: Settings) -> Result<Settings> {
         for (key, value) in &self.set {
             settings.set(key, value).with_context(|| format!("--set {key}"))?;
         }
@@ -168,10 +195,30 @@ impl Settings {
 
     fn parse(text: &str) -> Result<Self, (Option<usize>, String)> {
         let document = Document::parse(text).map_err(|error| explain::syntax(text, &error))?;
-        match document.interpret() {
-            Ok(config) => Ok(Self { config, document }),
-            Err(fault) => Err((text::line_of(text, &fault.key), fault.to_string())),
+        let config = document.interpret();
+        let config =
+            config.map_err(|fault| (text::line_of(text, &fault.key), fault.to_string()))?;
+        let settings = Self { config, document };
+        for service in Service::ALL {
+            let section = format!("overrides.{}", service.name());
+            if settings.document.get(&section).is_some() {
+                let line = |key: &str| text::line_of(text, &format!("{section}.{key}"));
+                let overridden = settings.overridden(service);
+                overridden.map_err(|fault| (line(&fault.key), format!("{section}: {fault}")))?;
+            }
         }
+        Ok(settings)
+    }
+
+    fn overridden(&self, service: Service) -> Result<Self, explain::Fault> {
+        let mut document = self.document.clone();
+        document.remove("overrides");
+        if let Some(Value::Mapping(own)) =
+            self.document.get(&format!("overrides.{}", service.name()))
+        {
+            document.insert_all(own);
+        }
+        Ok(Self { config: document.interpret()?, document })
     }
 
     /// As `--set KEY=VALUE` does. The value is YAML; failing that plain text, or a list with commas.

@@ -3,6 +3,7 @@
 mod command;
 mod config;
 mod flags;
+mod host;
 mod logging;
 mod progress;
 mod signals;

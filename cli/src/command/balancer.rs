@@ -7,6 +7,7 @@ use anyhow::Result;
 use weir_balancer::Setup;
 
 use crate::config::{self, Settings};
+use crate::host;
 use crate::signals::{ReloadSignal, Signals};
 
 #[derive(Debug, clap::Args)]
@@ -29,7 +30,7 @@ pub struct Args {
 
 impl Args {
     fn settings(&self) -> Result<Settings> {
-        let mut settings = self.config.load()?;
+        let mut settings = self.config.load_for(host::Service::Balancer)?;
         if !self.read.is_empty() || !self.interface.is_empty() {
             let (files, interfaces) = (self.read.clone(), self.interface.clone());
             let input = weir_balancer::Input { files, interfaces, ..Default::default() };

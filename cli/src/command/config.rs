@@ -6,12 +6,16 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use crate::config::{self, import::Import};
+use crate::host::Service;
 use crate::terminal::safe;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
+    /// Print the settings as this service takes them, with its overrides
+    #[arg(long = "for", value_name = "SERVICE")]
+    service: Option<Service>,
     #[command(flatten)]
     config: config::Args,
 }
@@ -27,9 +31,10 @@ enum Command {
 }
 
 pub fn run(args: Args) -> Result<()> {
-    let text = match args.command {
-        Some(Command::Import { file }) => import(&file)?,
-        None => serde_yaml_ng::to_string(&args.config.load()?.config)?,
+    let text = match (args.command, args.service) {
+        (Some(Command::Import { file }), _) => import(&file)?,
+        (None, Some(service)) => serde_yaml_ng::to_string(&args.config.load_for(service)?.config)?,
+        (None, None) => serde_yaml_ng::to_string(&args.config.load()?.config)?,
     };
     Ok(stdout().write_all(text.as_bytes())?)
 }

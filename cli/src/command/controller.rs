@@ -10,6 +10,7 @@ use weir_rules::{RuleSet, SiteTuning};
 use super::rules::load;
 use crate::config::{self, Settings};
 use crate::flags;
+use crate::host;
 use crate::signals::{ReloadSignal, Signals};
 
 #[derive(Debug, clap::Args)]
@@ -66,7 +67,7 @@ pub fn run(args: Args) -> Result<()> {
 
 impl Args {
     fn settings(&self) -> Result<Settings> {
-        let mut settings = self.config.load()?;
+        let mut settings = self.config.load_for(host::Service::Controller)?;
         self.tuning.apply(&self.rules, &mut settings)?;
         self.logs.apply(&mut settings)?;
         Ok(settings)

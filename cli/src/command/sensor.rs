@@ -8,6 +8,7 @@ use weir_files::store::WhenBehind;
 use weir_sensor::{Interpreter, Options, Service};
 
 use crate::config;
+use crate::host;
 use crate::signals::{ReloadSignal, Signals};
 
 #[derive(Debug, clap::Args)]
@@ -21,7 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     ReloadSignal::decline("a sensor")?;
-    let settings = args.config.load()?;
+    let settings = args.config.load_for(host::Service::Sensor)?;
     let mut config = settings.config.clone();
     config.sensor.threads = args.threads.or(config.sensor.threads);
     let state_dir =

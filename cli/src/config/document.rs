@@ -20,13 +20,17 @@ impl Document {
         let mut top = Value::Mapping(top.unwrap_or_default());
         top.apply_merge()?;
         let mut document = Self::default();
-        for (key, value) in top.as_mapping().into_iter().flatten() {
+        top.as_mapping().into_iter().for_each(|top| document.insert_all(top));
+        Ok(document)
+    }
+
+    pub fn insert_all(&mut self, settings: &Mapping) {
+        for (key, value) in settings {
             match key.as_str() {
-                Some(key) => document.insert(key, value.clone()),
-                None => drop(document.0.insert(key.clone(), value.clone())),
+                Some(key) => self.insert(key, value.clone()),
+                None => drop(self.0.insert(key.clone(), value.clone())),
             }
         }
-        Ok(document)
     }
 
     /// Sets a dotted key. A mapping is merged into the one that is there.

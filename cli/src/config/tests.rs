@@ -50,6 +50,10 @@ fn an_error_names_the_file_the_line_and_the_cause() {
             "sensor:\n  threads: 0\n",
             "weir.yaml:2: sensor.threads: expected a whole number above 0, not integer `0`",
         ),
+        (
+            "overrides:\n  sensor:\n    link:\n      kynd: device\n",
+            "weir.yaml:4: overrides.sensor: unknown key `link.kynd`; did you mean `link.kind`?",
+        ),
         ("sensor:\n\tthreads: 1\n", "weir.yaml:2: YAML is indented with spaces, not tabs"),
         ("dispatch: “static”\n", "cannot read weir.yaml: line 1 has a curly quote; use \" or '"),
         (
@@ -71,6 +75,23 @@ fn set_overrides_one_key_and_keeps_the_others() {
     let sensor = settings.config.sensor;
     assert_eq!((sensor.threads.map(usize::from), sensor.priority), (Some(2), Some(5)));
     assert_eq!(sensor.cpus, [0, 1]);
+}
+
+#[test]
+fn an_override_holds_for_its_service_alone_and_yields_to_set() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let text = "link: {port: 1, mtu: 900}\noverrides: {sensor: {link.port: 2, link: {poll: yes}}}";
+    std::fs::write(&file, text).unwrap();
+    let mut args = Args { config: Some(file.path().into()), set: Vec::new() };
+    let link = |args: &Args, service| {
+        let link = args.load_for(service).unwrap().config.link;
+        (link.port, link.mtu, link.poll)
+    };
+    assert_eq!(link(&args, Service::Sensor), (2, Some(900), true));
+    assert_eq!(link(&args, Service::Balancer), (1, Some(900), false));
+    assert!(!args.load().unwrap().to_yaml().contains("overrides"), "a lab's nodes would get them");
+    args.set.push(("link.port".into(), "3".into()));
+    assert_eq!(link(&args, Service::Sensor), (3, Some(900), true));
 }
 
 #[test]

@@ -2,27 +2,45 @@
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::path::Path;
+use std::process::Command;
 use std::{env, fs};
 
 use weir_port::{Interface, Kind};
 
-use super::Finding;
+use super::{Finding, files};
 use crate::config::Config;
+use crate::host::{Service, nic};
 
 const NET_ADMIN: (&str, u32) = ("NET_ADMIN", 12);
 const NET_RAW: (&str, u32) = ("NET_RAW", 13);
 const IPC_LOCK: (&str, u32) = ("IPC_LOCK", 14);
 const JUMBO_MTU: u16 = 9000;
 const ROOMY_SOCKET: u64 = 16 << 20;
+/// What the packaged units grant.
+const UNITS_CAPABILITIES: u64 = 1 << NET_ADMIN.1 | 1 << NET_RAW.1 | 1 << IPC_LOCK.1;
+/// The offloads that merge segments, by their names in ethtool's answers and in its arguments.
+const MERGING: [(&str, &str); 3] = [
+    ("large-receive-offload", "lro"),
+    ("generic-receive-offload", "gro"),
+    ("rx-gro-hw", "rx-gro-hw"),
+];
 
-pub fn check(config: &Config, node_address: Option<IpAddr>) -> Vec<Finding> {
-    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let held = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
-    let held = held.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok()).unwrap_or_default();
-
-    let mut findings = vec![capabilities(config, held)];
-    findings.extend(config.balancer.input.interfaces.iter().map(|name| tap(name)));
+/// For a balancer or a sensor.
+pub fn check(
+    service: Service,
+    config: &Config,
+    node_address: Option<IpAddr>,
+    as_unit: bool,
+) -> Vec<Finding> {
+    let held = if as_unit { UNITS_CAPABILITIES } else { own_capabilities() };
+    let is_balancer = service == Service::Balancer;
+    let mut findings = vec![capabilities(config, is_balancer, held)];
+    for name in config.balancer.input.interfaces.iter().filter(|_| is_balancer) {
+        findings.push(tap(name));
+        findings.extend(offloads(name));
+    }
     match config.link.kind {
+        Kind::Vhost if as_unit && files::is_units_own(&config.link.sockets) => {}
         Kind::Vhost => findings.push(sockets(&config.link.sockets)),
         Kind::Interface | Kind::Routed => {
             let address = node_address.unwrap_or(Ipv4Addr::LOCALHOST.into());
@@ -42,14 +60,20 @@ pub fn check(config: &Config, node_address: Option<IpAddr>) -> Vec<Finding> {
             "set link.mtu to 9000",
         )),
     }
-    findings.push(etcd_program());
     findings
 }
 
-fn capabilities(config: &Config, held: u64) -> Finding {
-    let input = &config.balancer.input;
-    let is_balancer = input.files.len() + input.interfaces.len() + input.devices.len() > 0;
-    let sends_raw = is_balancer && config.link.kind == Kind::Interface;
+fn own_capabilities() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let held = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    held.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok()).unwrap_or_default()
+}
+
+fn capabilities(config: &Config, is_balancer: bool, held: u64) -> Finding {
+    let no_input = weir_balancer::Input::default();
+    let input = if is_balancer { &config.balancer.input } else { &no_input };
+    let has_input = input.files.len() + input.interfaces.len() + input.devices.len() > 0;
+    let sends_raw = has_input && config.link.kind == Kind::Interface;
     let locks_memory = sends_raw || !input.devices.is_empty() || config.link.kind == Kind::Device;
     let wanted = [
         (NET_RAW, sends_raw || !input.interfaces.is_empty()),
@@ -58,7 +82,7 @@ fn capabilities(config: &Config, held: u64) -> Finding {
     ];
     let missing: Vec<_> = wanted.into_iter().filter(|((_, bit), _)| held >> bit & 1 == 0).collect();
     if missing.is_empty() {
-        return Finding::fine("capabilities", "this process has NET_RAW, NET_ADMIN and IPC_LOCK");
+        return Finding::fine("capabilities", "a node has NET_RAW, NET_ADMIN and IPC_LOCK");
     }
     let names = missing.iter().map(|((name, _), _)| *name).collect::<Vec<_>>().join(", ");
     let state = format!("this process lacks {names}, for live capture and for links between hosts");
@@ -67,15 +91,11 @@ fn capabilities(config: &Config, held: u64) -> Finding {
 }
 
 fn tap(name: &str) -> Finding {
-    const UP: u32 = 1;
-    let flags = fs::read_to_string(Path::new("/sys/class/net").join(name).join("flags"));
     let problem = |state: &str, fix: &str| Finding::problem("tap", format!("{name} {state}"), fix);
-    let (Ok(flags), Some(mtu)) = (flags, Interface::mtu_of(name)) else {
+    let Some(mtu) = Interface::mtu_of(name) else {
         return problem("does not exist", "`ip link` lists the interfaces");
     };
-    if u32::from_str_radix(flags.trim().trim_start_matches("0x"), 16)
-        .is_ok_and(|flags| flags & UP == 0)
-    {
+    if !nic::is_up(&Path::new("/sys/class/net").join(name)) {
         problem("is down", &format!("ip link set {name} up"))
     } else if mtu < JUMBO_MTU.into() {
         let state = format!("has an MTU of {mtu}, and may drop longer mirrored frames");
@@ -83,6 +103,26 @@ fn tap(name: &str) -> Finding {
     } else {
         Finding::fine("tap", format!("{name} is up, with an MTU of {mtu}"))
     }
+}
+
+/// weir inspects merged segments, but they are not the packets that were on the wire.
+fn offloads(name: &str) -> Option<Finding> {
+    let note = |state, fix| Some(Finding::problem("offloads", state, fix).needed(false));
+    let ask = |program| Command::new(program).args(["--show-features", name]).output().ok();
+    // An ordinary user's PATH may lack it.
+    let Some(answer) = ask("ethtool").or_else(|| ask("/usr/sbin/ethtool")) else {
+        return note(format!("those of {name} are unknown"), "install ethtool".to_owned());
+    };
+    let features = String::from_utf8_lossy(&answer.stdout);
+    let is_on =
+        |feature: &str| features.lines().any(|line| line.starts_with(&format!("{feature}: on")));
+    let on = MERGING.into_iter().filter(|(feature, _)| is_on(feature));
+    let off: Vec<_> = on.map(|(_, argument)| format!("{argument} off")).collect();
+    if !off.is_empty() {
+        let state = format!("{name} merges segments, so rules with dsize can miss them");
+        return note(state, format!("ethtool -K {name} {}", off.join(" ")));
+    }
+    answer.status.success().then(|| Finding::fine("offloads", format!("{name} merges no segments")))
 }
 
 fn link_mtu(name: &str, mtu: u16, fix: &str) -> Finding {
@@ -119,7 +159,7 @@ fn sockets(folder: &Path) -> Finding {
     }
 }
 
-fn etcd_program() -> Finding {
+pub fn etcd_program() -> Finding {
     let path = env::var_os("PATH").unwrap_or_default();
     match env::split_paths(&path).map(|folder| folder.join("etcd")).find(|file| file.is_file()) {
         Some(file) => Finding::fine("lab", format!("it will start {}", file.display())),
