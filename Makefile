@@ -1,11 +1,12 @@
-# Each target installs what it needs on Debian 12. See docs/install.md.
+# Each target installs what it needs on Debian 12 and 13. See docs/install.md.
 
 WEIR = target/release/weir
 VENV = .venv/bin
 DEMO = out/demo
 RELEASE = 36681f9
 
-.PHONY: build demo test test-scaling test-upgrade test-kubernetes lint package fuzz bench-tools clean
+.PHONY: build demo test test-scaling test-upgrade test-kubernetes test-vm test-debian13 check-arm64
+.PHONY: lint package fuzz bench-tools clean
 .NOTPARALLEL:
 
 build:
@@ -39,6 +40,19 @@ test-upgrade: build .venv/lint out/$(RELEASE)/weir
 test-kubernetes: $(if $(filter file,$(origin WEIR)),build) .venv/lint
 	deploy/install-tools helm kubernetes
 	WEIR=$(WEIR) $(VENV)/pytest --exitfirst --verbose tests/kubernetes.py
+
+# These three need root. With WEIR=PATH, test-vm tests that binary and builds none.
+test-vm: $(if $(filter file,$(origin WEIR)),build) .venv/lint
+	deploy/install-tools package vm
+	WEIR=$(WEIR) $(VENV)/pytest --exitfirst --capture=no --verbose tests/vm.py
+
+test-debian13:
+	deploy/install-tools root
+	tests/in-debian13 make demo
+
+check-arm64:
+	deploy/install-tools root
+	tests/in-debian13 tests/check-arm64
 
 # Outside this folder, where Cargo would take it for part of this workspace.
 out/$(RELEASE)/weir:
