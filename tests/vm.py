@@ -135,22 +135,22 @@ def test_the_doctor_passes_beside_the_cluster_and_judges_as_its_user(machine):
 
 
 def test_the_hosts_own_nic_is_never_taken(machine):
-    devices = """--set 'balancer.input.devices=["05:00.0", "01:00.0"]'"""
+    devices = """--set 'balancer.input.devices=["06:00.0", "01:00.0"]'"""
     taken, printed = machine.attempt(f"sudo weir prepare {devices}")
     assert not taken
     assert "is eno1, which carries this host's address 10.0.0.10" in printed
-    assert "vfio" not in machine.run("readlink /sys/bus/pci/devices/0000:0[15]:00.0/driver")
+    assert "vfio" not in machine.run("readlink /sys/bus/pci/devices/0000:0[16]:00.0/driver")
 
 
 def test_nics_go_back_to_the_kernel_once_they_are_free(machine):
     assert "is in use" in machine.attempt("sudo weir prepare --undo")[1]
     machine.run("sudo systemctl stop weir-balancer weir-sensor; sudo weir prepare --undo")
-    assert machine.run("readlink /sys/bus/pci/devices/0000:0[34]:00.?/driver").count("drivers/igb") == 3
+    assert machine.run("readlink /sys/bus/pci/devices/0000:0[345]:00.0/driver").count("drivers/igb") == 3
 
 
 def test_halves_on_unlike_nics_give_the_same_alerts_to_a_sensor_on_the_same_host(machine, inspect, demo):
     settings = """
-        balancer.input: {devices: ["05:00.0", "06:00.0"], queues: 1}
+        balancer.input: {devices: ["06:00.0", "07:00.0"], queues: 1}
         link.kind: vhost
         overrides.balancer.link.kind: vhost
     """

@@ -4,9 +4,9 @@
 |---|---|---|
 | 01:00.0 | virtio | eno1, which has the host's address 10.0.0.10 |
 | 02:00.0 | virtio | eno2, 10.0.1.2, on the link |
-| 03:00.0, 03:00.1 | igb | a tap's halves, on one card with several queues |
-| 04:00.0 | igb | on the link |
-| 05:00.0, 06:00.0 | e1000e, vmxnet3 | the halves of a second tap |
+| 03:00.0, 04:00.0 | igb | a tap's halves, with several queues |
+| 05:00.0 | igb | on the link |
+| 06:00.0, 07:00.0 | e1000e, vmxnet3 | the halves of a second tap |
 """
 
 import base64
@@ -23,11 +23,11 @@ TAPS = {"igb": ("igb0", "igb1"), "mixed": ("e1000e", "vmxnet3")}
 NICS = [
     "virtio-net-pci,bus=slot1,netdev=management,mac=02:00:00:00:00:01",
     "virtio-net-pci,bus=slot2,netdev=sensor,mac=02:00:00:00:00:02",
-    "igb,bus=slot3,addr=0.0,multifunction=on,netdev=igb0",
-    "igb,bus=slot3,addr=0.1,netdev=igb1",
-    "igb,bus=slot4,netdev=balancer",
-    "e1000e,bus=slot5,netdev=e1000e",
-    "vmxnet3,bus=slot6,netdev=vmxnet3",
+    "igb,bus=slot3,netdev=igb0",
+    "igb,bus=slot4,netdev=igb1",
+    "igb,bus=slot5,netdev=balancer",
+    "e1000e,bus=slot6,netdev=e1000e",
+    "vmxnet3,bus=slot7,netdev=vmxnet3",
 ]
 # On a busy host the timer seems broken to the kernel, which would panic.
 FOR_EMULATION = "no_timer_check tsc=reliable nowatchdog mitigations=off"
@@ -43,7 +43,7 @@ def command_line(images, folder):
     words += ["-serial", f"file:{folder}/console.log", "-serial", f"unix:{folder}/operator,server=on"]
     for disk in images / "root.img", folder / "home.img":
         words += ["-drive", f"file={disk},format=raw,if=virtio"]
-    for slot in range(1, 7):
+    for slot in range(1, len(NICS) + 1):
         words += ["-device", f"pcie-root-port,id=slot{slot},chassis={slot},addr={slot}.0"]
     for name, hub in HUBS.items():
         words += ["-netdev", f"hubport,id={name},hubid={hub}"]
