@@ -44,7 +44,7 @@ def build() -> Path:
 
 def plant_seeds() -> None:
     for target in TARGETS:
-        (WORK / target).mkdir(parents=True)
+        (WORK / target).mkdir(parents=True, exist_ok=True)
     shared = ROOT.parent / "shared"
     if not shared.is_dir():
         print(f"{shared} is missing, so the targets start from nothing", file=sys.stderr)
@@ -52,6 +52,9 @@ def plant_seeds() -> None:
     for target, seed in all_seeds(shared, WEIR):
         if target in TARGETS:
             (WORK / target / f"seed-{zlib.crc32(seed):08x}").write_bytes(seed)
+    # A parser is seldom reached by chance.
+    if bare := [name for name in TARGETS if name.startswith("app_") and not any((WORK / name).iterdir())]:
+        print(f"no capture has a seed for {', '.join(bare)}", file=sys.stderr)
 
 
 def run(binaries: Path, target: str, seconds: int) -> bool:
@@ -76,7 +79,7 @@ def main() -> int:
     if unknown := set(args.targets) - set(TARGETS):
         parser.error(f"no such target: {', '.join(sorted(unknown))}")
     binaries = build()
-    if not WORK.exists():
+    if not all((WORK / target).exists() for target in TARGETS):
         plant_seeds()
     with ThreadPoolExecutor(args.jobs) as pool:
         results = list(pool.map(lambda target: run(binaries, target, args.seconds), args.targets or TARGETS))

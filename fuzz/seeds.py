@@ -16,6 +16,20 @@ import dpkt
 
 LARGEST = 4096
 FLOWS_OF_A_KIND = 3
+# One for each of the keywords of the target `lists`, in their order.
+LISTS = [
+    b"ZXZpbA==\n# a comment\n",
+    b"0123456789abcdef" * 2,
+    b"0123456789abcdef" * 4,
+    b"192.0.2.7\r\n",
+    b"2001:db8::1\n192.0.2.7\n",
+    b'ZXZpbA==,7\n"Z29vZA==";200\n',
+    b'{"a": "evil", "b": [1, null]}\n{"a": "\\u00e9"}\n',
+    b'{"b": [{"a": {"a": "192.0.2.7"}, "actor": "x"}]}',
+    b"0123456789abcdef" * 2 + b"  name\n",
+    b"0123456789ABCDEF" * 4,
+    b"1,CnC,Command and control\n\n192.0.2.0/24,1,120\n2001:db8::/32,1,80\n",
+]
 
 
 def frames(capture: Path) -> Iterator[bytes]:
@@ -67,6 +81,7 @@ def all_seeds(shared: Path, weir: Path) -> Iterator[tuple[str, bytes]]:
     for capture in small + sorted((shared / "traffic" / "formats").glob("*cap*")):
         start = capture.read_bytes()[:LARGEST]
         yield from ((target, start) for target in ("capture", "decode", "engine"))
+    yield from (("lists", bytes([choice]) + text) for choice, text in enumerate(LISTS))
     rules = [line for case in cases for file in case.glob("*.rules") for line in file.read_bytes().splitlines()[:3]]
     for packed in sorted((shared / "rules").glob("*.rules.gz")):
         rules += gzip.decompress(packed.read_bytes()).splitlines()[::100]

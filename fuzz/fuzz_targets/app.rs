@@ -16,6 +16,9 @@ use weir_app::{
 };
 use weir_wire::{Direction, Time};
 
+/// No few kilobytes may make a flow hold this much. A decompressor's window is the most of it.
+const MAX_HEAP: usize = 64 << 20;
+
 static WANTED: LazyLock<Protocol> = LazyLock::new(|| {
     let folder = std::env::var("PROTOCOL").expect("set PROTOCOL");
     let mut all = Protocol::ALL.iter().copied();
@@ -75,7 +78,7 @@ fn run(transport: Transport, port: u16, mut input: &[u8]) -> bool {
             assert_eq!(app.drop_unreadable(), 0);
         }
         app.visit(direction, &mut scratch, read);
-        black_box(app.heap_size());
+        assert!(app.heap_size() < MAX_HEAP);
         is_reached |= [app.protocol(), app.original_protocol()].contains(&Some(*WANTED));
     }
     for direction in Direction::BOTH {

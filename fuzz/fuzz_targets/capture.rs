@@ -1,4 +1,4 @@
-//! Any bytes as a capture file. Seeds: small pcap and pcapng files, gzipped too.
+//! Any bytes as a capture file. Seeds: small pcap and pcapng files, in each compression too.
 
 #![no_main]
 

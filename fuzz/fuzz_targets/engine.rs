@@ -1,6 +1,6 @@
 //! Any frames through a whole engine, whose state must also survive a move after each of them.
 //!
-//! The input is a little-endian pcap file of Ethernet frames.
+//! The input is a little-endian pcap file, of any link type.
 #![no_main]
 
 use std::sync::{Arc, LazyLock};
@@ -9,7 +9,7 @@ use libfuzzer_sys::fuzz_target;
 use weir_detect::Detector;
 use weir_engine::{Bucket, Engine, Rules, Settings};
 use weir_rules::RuleSet;
-use weir_wire::{Frame, Placed, Time};
+use weir_wire::{Frame, LinkType, Placed, Time};
 
 const RULES: &str = r#"
 alert ip any any -> any any (sid:1;)
@@ -17,6 +17,9 @@ alert ip any any -> any any (content:"a"; flowbits:toggle,a; flowint:n,+,1; tag:
 alert http any any -> any any (http.uri; content:"/"; file.data; content:"e"; sid:3;)
 alert dns any any -> any any (dns.query; content:"."; sid:4;)
 alert tls any any -> any any (tls.sni; content:"."; sid:5;)
+alert pkthdr any any -> any any (decode-event:ipv4.opt_invalid; sid:6;)
+alert tcp any any -> any any (stream-event:pkt_invalid_ack; sid:7;)
+alert smb any any -> any any (frame:smb2.data; content:"a"; sid:8;)
 "#;
 
 static DETECTOR: LazyLock<Arc<Detector>> = LazyLock::new(|| {
@@ -27,6 +30,7 @@ static DETECTOR: LazyLock<Arc<Detector>> = LazyLock::new(|| {
 
 fuzz_target!(|data: &[u8]| {
     let Some((header, mut rest)) = data.split_first_chunk::<24>() else { return };
+    let link = LinkType(u16::from_le_bytes([header[20], header[21]]));
     let memory_limit = (header[8] & 1 != 0).then_some(20_000);
     let mut settings =
         Settings { memory_limit, attempts: true, summaries: true, ..Settings::default() };
@@ -40,7 +44,7 @@ fuzz_target!(|data: &[u8]| {
         let field = |index: usize| u32::from_le_bytes(record.as_chunks::<4>().0[index]);
         let (data, after) = after.split_at((field(2) as usize).min(after.len()));
         (time, rest) = (time.max(Time::from_secs(field(0).into())), after);
-        let frame = Frame { wire_len: field(3), ..Frame::ethernet(time, data) };
+        let frame = Frame { time, link, data, wire_len: field(3) };
         engine.inspect(&Placed { frame, bucket: 0, balancer: 0, number: 1 }, &mut hits);
         if field(1) % 8 == 0 {
             let moved = Bucket::decode(&engine.take(0).encode()).expect("our own state decodes");
