@@ -1,6 +1,7 @@
 //! Where a balancer's live frames come from.
 
 mod merge;
+mod segments;
 
 use std::time::Instant;
 
@@ -53,6 +54,9 @@ impl Tap {
             return only.queue().receive_burst(take);
         }
         self.fill();
+        if self.merge.needs_poll() {
+            self.fill();
+        }
         let mut frames: [&[u8]; BURST] = [&[]; BURST];
         let mut count = 0;
         while count < BURST
@@ -74,7 +78,8 @@ impl Tap {
         for (device, (_, backlog)) in self.devices.iter_mut().enumerate() {
             let held = self.merge.held(device);
             let added = backlog.fill(LAYOUT.receive_ring.into());
-            self.merge.add(device, now, (held..held + added).map(|index| backlog.stamp(index)));
+            let found = |index| (backlog.frame(index), backlog.stamp(index));
+            self.merge.add(device, now, (held..held + added).map(found));
         }
     }
 
