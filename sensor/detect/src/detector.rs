@@ -54,6 +54,8 @@ pub struct CompiledRules {
     pub(crate) serial: u64,
     /// In the order of evaluation.
     pub(crate) signatures: Vec<Signature>,
+    /// Summed once: a sensor's every report asks for it, on the thread that takes packets.
+    signatures_memory: usize,
     pub(crate) index_of: HashMap<RuleId, u32>,
     /// The second signature of each rule that has two.
     companion_of: HashMap<RuleId, u32>,
@@ -159,6 +161,7 @@ impl Detector {
             packet_rules: PacketRules::new(&signatures, &builder)?,
             transaction_rules: TransactionRules::new(&signatures, &builder)?,
             audits_tcp: signatures.iter().any(|signature| !signature.tcp_tests().is_empty()),
+            signatures_memory: signatures.iter().map(Signature::memory).sum(),
             signatures,
             written,
             labels: Labels::of(rules),
@@ -239,9 +242,9 @@ impl Detector {
 
     /// An estimate, in bytes.
     pub fn memory(&self) -> usize {
-        let signatures: usize = self.signatures.iter().map(Signature::memory).sum();
         let tables = self.index_of.allocation_size() + self.classifier.memory() + self.lists.memory;
-        signatures + tables + self.packet_rules.memory() + self.transaction_rules.memory()
+        let prefilters = self.packet_rules.memory() + self.transaction_rules.memory();
+        self.signatures_memory + tables + prefilters
     }
 
     /// Of a packet without a flow, give the source as the client.
