@@ -12,7 +12,7 @@ fn a_rule_that_cannot_be_evaluated_is_refused_with_the_cause() {
         (r#"pcre:"/a/L";"#, "the flag `L` is not supported"),
         ("flow:to_server,to_client;", "contradict"),
         (r#"http.uri; content:"a"; http.stat_code; content:"2";"#, "both a request and a response"),
-        (r#"http.uri; content:"a"; dns.query; content:"b";"#, "no protocol that weir parses"),
+        (r#"http.uri; content:"a"; tls.sni; content:"b";"#, "no protocol that weir parses"),
         (r#"http.host; content:"A";"#, "lower case"),
         (r#"content:"a"; http.uri;"#, "no keyword after it"),
         (r#"to_md5; content:"a";"#, "must directly follow"),
