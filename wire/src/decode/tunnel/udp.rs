@@ -151,7 +151,8 @@ fn is_plausible(layer: &Layer<'_>) -> bool {
         }
         // Without a type that announces it, only its length speaks for it.
         Ok((ether_type::IPV6, bytes)) => Ip::parse_v6(bytes, ip::CUT_UNKNOWN).is_ok_and(|ip| {
-            layer.0 != ether_type::IPV6 || ip.missing() == 0 && ip.bytes().len() == bytes.len()
+            let is_announced = !matches!(layer.0, ether_type::IPV6 | ether_type::MPLS);
+            is_announced || ip.missing() == 0 && ip.bytes().len() == bytes.len()
         }),
         Ok((ether_type::ARP, bytes)) => Arp::parse(bytes).is_ok(),
         _ => false,
