@@ -142,7 +142,9 @@ impl Detector {
         last.into_iter().for_each(|parts| add(parts, &mut written));
         skipped.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
 
-        let builder = Builder::new(config.matcher).cache(config.cache_dir.as_deref());
+        let builder = Builder::new(config.matcher)
+            .instructions(config.simd)
+            .cache(config.cache_dir.as_deref());
         let mut seen = HashSet::new();
         let scopes = signatures
             .iter()

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 
 use crate::cache::Cache;
 use crate::pattern::fingerprint;
-use crate::{Error, Kind, Matcher, Pattern, Scratch};
+use crate::{Error, Instructions, Kind, Matcher, Pattern, Scratch};
 
 /// Raise this when a matcher's speed changes, so that earlier choices are made again.
-const REVISION: u32 = 3;
+const REVISION: u32 = 4;
 const SAMPLE_BYTES: usize = 16 << 10;
 const ROUNDS: usize = 11;
 /// A rival must take less than this share of `qgram`'s time: noise alone should not change the choice.
@@ -23,15 +23,16 @@ const SHORT_BLOCK: usize = 256;
 pub(crate) fn choose(
     patterns: &[Pattern],
     typical_block: usize,
-    cache: &Cache,
+    (cache, instructions): (&Cache, Instructions),
     build: impl Fn(Kind) -> Result<Box<dyn Matcher>, Error>,
 ) -> Result<Box<dyn Matcher>, Error> {
     if patterns.is_empty() {
         return build(Kind::Bmh);
     }
     let block = typical_block.clamp(8, SAMPLE_BYTES);
+    let platform = crate::hyperscan::platform();
     let key =
-        fingerprint(&format!("auto {REVISION} {block} {}", crate::hyperscan::platform()), patterns);
+        fingerprint(&format!("auto {REVISION} {block} {instructions:?} {platform}"), patterns);
     let remembered = cache.get(key).and_then(|name| str::from_utf8(&name).ok()?.parse().ok());
     if let Some(matcher) =
         remembered.filter(|&kind| kind != Kind::Auto).and_then(|kind| build(kind).ok())
@@ -153,10 +154,15 @@ mod tests {
         let cache = Cache::new(Some(directory.path()));
         for expected in [&[Kind::Qgram, Kind::Hyperscan][..], &[Kind::Hyperscan]] {
             let built = RefCell::new(Vec::new());
-            let chosen = choose(&[Pattern::new("pattern", true)], SAMPLE_BYTES, &cache, |kind| {
-                built.borrow_mut().push(kind);
-                Ok(Box::new(Fake(kind)))
-            });
+            let chosen = choose(
+                &[Pattern::new("pattern", true)],
+                SAMPLE_BYTES,
+                (&cache, Instructions::default()),
+                |kind| {
+                    built.borrow_mut().push(kind);
+                    Ok(Box::new(Fake(kind)))
+                },
+            );
             assert_eq!(chosen.unwrap().kind(), Kind::Hyperscan);
             assert_eq!(built.into_inner(), expected);
         }

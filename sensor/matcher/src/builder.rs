@@ -44,7 +44,7 @@ impl Builder {
         }
     }
 
-    /// Keeps `qgram` to older instructions than the CPU has, to test or to time them.
+    /// Keeps `qgram` to older instructions than the CPU has.
     pub fn instructions(self, instructions: Instructions) -> Self {
         Self { instructions, ..self }
     }
@@ -82,9 +82,11 @@ impl Builder {
         block: usize,
     ) -> Result<Box<dyn Matcher>, Error> {
         Ok(match kind {
-            Kind::Auto => auto::choose(patterns, block, &self.cache, |kind| {
-                self.build_as(kind, patterns, block)
-            })?,
+            Kind::Auto => {
+                auto::choose(patterns, block, (&self.cache, self.instructions), |kind| {
+                    self.build_as(kind, patterns, block)
+                })?
+            }
             Kind::Hyperscan => Box::new(Hyperscan::new(patterns, &self.cache)?),
             Kind::Qgram => Box::new(Qgram::new(patterns, self.instructions)),
             Kind::Bmh => Box::new(Bmh::new(patterns)),

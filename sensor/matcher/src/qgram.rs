@@ -1,18 +1,21 @@
 //! weir's own matcher: SIMD filters over short pieces (q-grams) of the patterns, then a check of the few places that pass.
 //!
-//! Patterns are divided among passes by length. Most are long, and a [`bloom`] filter finds them from every fourth
-//! position. Short ones need every position: they go to [`bank`]s, whose tables fit in registers, or without AVX-512 to
-//! Bloom filters of their own. Each pattern is represented by its [`rarity`]-chosen pieces.
+//! Patterns are divided among [`passes`] by length. Most are long, and a [`sieve`] finds them from every fourth position.
+//! A few short ones go to a filter whose tables fit in registers, and many to a sieve that tests more positions. Each
+//! pattern is represented by its [`rarity`]-chosen pieces.
 //!
 //! Traffic can be built to pass the filters. The checks therefore have a budget in proportion to the block, and a block
 //! that exhausts it goes to an Aho-Corasick automaton, so that the time stays linear.
 
-mod bank;
-mod bloom;
 mod confirm;
+mod passes;
 mod rarity;
+mod shape;
+mod sieve;
 mod simd;
 mod space;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -23,11 +26,9 @@ pub(crate) use space::Space;
 use crate::aho_corasick::{Compressed, Encoding};
 use crate::pattern::Store;
 use crate::{Kind, Matcher, Pattern, Scratch};
-use bank::Bank;
-use bloom::{Bloom, Shape};
 use confirm::{Check, Exhausted, budget_for};
+use passes::Passes;
 use rarity::Rarity;
-use simd::Cpu;
 
 /// Building the automaton takes about as long as this many tries for each pattern.
 const TRIES_TO_BUILD: usize = 2000;
@@ -37,8 +38,7 @@ type Member<'a> = (u32, &'a [u8], bool);
 
 pub(crate) struct Qgram {
     patterns: Store,
-    blooms: Vec<Bloom>,
-    banks: Vec<Bank>,
+    passes: Box<dyn Passes>,
     /// Built when first needed, which for real rules and traffic is seldom.
     fallback: OnceLock<Compressed>,
     /// The tries that blocks may still take beyond their budgets, before it is cheaper to build that.
@@ -47,33 +47,11 @@ pub(crate) struct Qgram {
 
 impl Qgram {
     pub fn new(patterns: &[Pattern], instructions: Instructions) -> Self {
-        let cpu = Cpu::detect(instructions);
-        let rarity = Rarity::new(patterns);
-        let mut rest: Vec<Member<'_>> =
+        let members: Vec<_> =
             (0..).zip(patterns).map(|(id, p)| (id, &p.bytes[..], p.nocase)).collect();
-        let (mut blooms, mut banks) = (Vec::new(), Vec::new());
-        for shape in [Shape::TEXT, Shape::LONG, Shape::SHORT, Shape::SINGLE] {
-            let has_banks = matches!(cpu, Cpu::Avx512(_));
-            if let Cpu::Avx512(avx512) = cpu
-                && rest.len() <= Bank::worthwhile_instead_of(shape)
-            {
-                banks = Bank::divide(&rest, &rarity, avx512);
-                break;
-            }
-            // Without banks, the few binary patterns would cost a whole further pass.
-            let is_binary =
-                |&(_, bytes, _): &Member<'_>| Shape::LONG.admits(bytes) && !shape.admits(bytes);
-            if shape == Shape::TEXT && !has_banks && rest.iter().any(is_binary) {
-                continue;
-            }
-            let admitted: Vec<_> =
-                rest.extract_if(.., |(_, bytes, _)| shape.admits(bytes)).collect();
-            if !admitted.is_empty() {
-                blooms.push(Bloom::new(&admitted, shape, &rarity, cpu));
-            }
-        }
+        let passes = passes::choose(&members, &Rarity::new(patterns), instructions);
         let reserve = AtomicUsize::new(TRIES_TO_BUILD * patterns.len());
-        Self { patterns: Store::new(patterns), blooms, banks, fallback: OnceLock::new(), reserve }
+        Self { patterns: Store::new(patterns), passes, fallback: OnceLock::new(), reserve }
     }
 
     #[inline]
@@ -86,8 +64,7 @@ impl Qgram {
     ) -> Result<(), Exhausted> {
         let found = scratch.seen.collect(self.patterns.count(), found);
         let mut check = Check::new(&self.patterns, block, found, budget);
-        self.blooms.iter().try_for_each(|bloom| bloom.scan(&mut scratch.qgram, &mut check))?;
-        self.banks.iter().try_for_each(|bank| bank.scan(&mut scratch.qgram, &mut check))
+        self.passes.scan(&mut scratch.qgram, &mut check)
     }
 }
 
@@ -108,8 +85,7 @@ impl Matcher for Qgram {
 
     fn memory(&self) -> usize {
         self.patterns.memory()
-            + self.blooms.iter().map(Bloom::memory).sum::<usize>()
-            + self.banks.iter().map(Bank::memory).sum::<usize>()
+            + self.passes.memory()
             + self.fallback.get().map_or(0, Compressed::memory)
     }
 

@@ -106,6 +106,14 @@ proptest! {
     }
 }
 
+proptest! {
+    #![proptest_config(seeded(24))]
+    #[test]
+    fn sets_that_need_several_filters_find_what_a_naive_search_finds((patterns, blocks) in cases(24..120)) {
+        assert_all_agree(&patterns, &blocks);
+    }
+}
+
 #[test]
 fn a_pattern_is_found_at_every_offset_of_a_long_block() {
     let patterns = [1, 2, 3, 4, 6, 7, 10, 11, 19, 300].map(|length| {

@@ -53,3 +53,32 @@ impl Space {
         &self.places[..total]
     }
 }
+
+/// What a filter may read from one position.
+const WINDOW: usize = 72;
+
+/// A block that reads as zeros past its end.
+pub struct Padded<'a> {
+    block: &'a [u8],
+    /// The block's last bytes, which end in the middle.
+    tail: [u8; 2 * WINDOW],
+}
+
+impl<'a> Padded<'a> {
+    #[inline(always)]
+    pub fn new(block: &'a [u8]) -> Self {
+        let mut tail = [0; 2 * WINDOW];
+        match block.last_chunk::<WINDOW>() {
+            Some(last) => tail[..WINDOW].copy_from_slice(last),
+            None => tail[WINDOW - block.len()..WINDOW].copy_from_slice(block),
+        }
+        Self { block, tail }
+    }
+
+    /// `at` lies within the block.
+    #[inline(always)]
+    pub fn window(&self, at: usize) -> &[u8] {
+        let rest = &self.block[at..];
+        rest.get(..WINDOW).unwrap_or_else(|| &self.tail[WINDOW - rest.len()..][..WINDOW])
+    }
+}

@@ -4,15 +4,15 @@
 //! bytes. There is a table for each of those bytes, and one for a hash of each prefix. A position passes if some bucket
 //! has its bit in all of them.
 
-use super::Member;
-use super::bloom::Shape;
-use super::confirm::{Candidates, Check, Exhausted, Key};
-use super::rarity::Rarity;
-use super::simd::{Avx512, Held, Kernel, Lanes, Table, mix};
-use super::space::{Space, VECTORS};
+use super::bloom;
+use super::buckets::{self, BUCKETS, WIDTH};
+use crate::qgram::Member;
+use crate::qgram::confirm::{Candidates, Check, Exhausted};
+use crate::qgram::rarity::Rarity;
+use crate::qgram::shape::{Piece, Shape};
+use crate::qgram::simd::{Avx512, Held, Kernel, Table, mix};
+use crate::qgram::space::{Space, VECTORS};
 
-const WIDTH: usize = 4;
-const BUCKETS: usize = 8;
 /// Fuller buckets let too much through.
 const CAPACITY: usize = 20 * BUCKETS;
 const SPARSE: usize = 3 * BUCKETS;
@@ -31,40 +31,27 @@ impl Bank {
     /// Up to how many patterns banks are faster than a Bloom filter of `shape`.
     pub fn worthwhile_instead_of(shape: Shape) -> usize {
         match shape {
-            Shape::TEXT => CAPACITY,
-            Shape::LONG => 3 * CAPACITY,
+            bloom::TEXT => CAPACITY,
+            bloom::LONG => 3 * CAPACITY,
             _ => 12 * CAPACITY,
         }
     }
 
     /// As few banks as hold `members`.
     pub fn divide(members: &[Member<'_>], rarity: &Rarity, simd: Avx512) -> Vec<Self> {
-        let mut profile = Vec::new();
-        let mut pieces: Vec<_> =
-            members.iter().map(|&member| (member, choose(member, rarity, &mut profile))).collect();
-        // Neighbours share a bucket, where like pieces set fewer bits, and a short one blunts the tests of all.
-        pieces.sort_by_key(|&place| (piece(place).len(), piece(place)));
-        // A bank's candidates are keyed by its shortest piece, and one byte is too poor a key to share.
-        let parts = pieces.chunk_by(|&a, &b| (piece(a).len() == 1) == (piece(b).len() == 1));
-        let even =
-            parts.flat_map(|part| part.chunks(part.len().div_ceil(part.len().div_ceil(CAPACITY))));
-        even.map(|pieces| Self::new(pieces, simd)).collect()
+        buckets::divide(members, rarity, CAPACITY, |pieces| Self::new(pieces, simd))
     }
 
-    fn new(pieces: &[(Member<'_>, usize)], simd: Avx512) -> Self {
-        let candidates =
-            Candidates::new(Key::new(piece(pieces[0]).len(), 4 * pieces.len()), pieces);
+    fn new(pieces: &[Piece<'_>], simd: Avx512) -> Self {
         let mut bank = Self {
             simd,
             bytes: [Table::EMPTY; _],
             prefixes: [Table::EMPTY; _],
             sparse: pieces.len() <= SPARSE,
-            candidates,
+            candidates: buckets::candidates(pieces),
         };
-        for (bucket, members) in buckets(pieces).into_iter().enumerate() {
-            for &place @ ((_, _, nocase), _) in members {
-                bank.insert(piece(place), nocase, 1 << bucket);
-            }
+        for (piece, nocase, bucket) in buckets::assign(pieces) {
+            bank.insert(piece, nocase, bucket);
         }
         bank
     }
@@ -82,11 +69,7 @@ impl Bank {
             };
             hash = mix(hash ^ byte);
             prefixes.into_iter().for_each(|table| table.set(hash, bucket));
-            for byte in if nocase {
-                [byte.to_ascii_lowercase(), byte.to_ascii_uppercase()]
-            } else {
-                [byte; 2]
-            } {
+            for byte in buckets::cases(byte, nocase) {
                 self.bytes[index].set(byte, bucket);
             }
         }
@@ -108,11 +91,11 @@ struct Scan<'a, 'b> {
     check: &'a mut Check<'b>,
 }
 
-impl Kernel for Scan<'_, '_> {
+impl Kernel<Avx512> for Scan<'_, '_> {
     type Output = Result<(), Exhausted>;
 
     #[inline(always)]
-    fn run<L: Lanes>(self, _: L) -> Self::Output {
+    fn run(self, _: Avx512) -> Self::Output {
         let Self { bank, space, check } = self;
         let (block, mut at) = (check.block, 0);
         while at < block.len() {
@@ -180,39 +163,4 @@ impl<const PREFIXES: bool> Registers<PREFIXES> {
         let runs = if PREFIXES { !simd.nonzero_bytes(changes) } else { 0 };
         simd.nonzero_bytes(buckets) & !(runs & runs << 1)
     }
-}
-
-/// The offset of the rarest piece that is not one byte repeated, or of the first piece if the whole pattern is.
-fn choose((_, bytes, nocase): Member<'_>, rarity: &Rarity, profile: &mut Vec<i32>) -> usize {
-    let differ = |&[a, b]: &[u8; 2]| if nocase { !a.eq_ignore_ascii_case(&b) } else { a != b };
-    let varies = |&offset: &usize| bytes[offset..][..WIDTH].array_windows().any(differ);
-    rarity.profile(bytes, profile);
-    let rarest = (0..profile.len()).filter(varies).max_by_key(|&offset| profile[offset]);
-    rarest
-        .or_else(|| (profile.len()..(bytes.len() + 1).saturating_sub(WIDTH)).find(varies))
-        .unwrap_or(0)
-}
-
-fn piece<'a>(((_, bytes, _), offset): (Member<'a>, usize)) -> &'a [u8] {
-    &bytes[offset..bytes.len().min(offset + WIDTH)]
-}
-
-/// Splits sorted pieces into at most eight runs, each of pieces of one length.
-fn buckets<'a, 'b>(pieces: &'a [(Member<'b>, usize)]) -> Vec<&'a [(Member<'b>, usize)]> {
-    let runs = pieces.chunk_by(|&a, &b| piece(a).len() == piece(b).len());
-    let mut shares: Vec<_> = runs.map(|run| (run, 1)).collect();
-    // The share of random bytes that would pass the tables of a run spread over `count` buckets.
-    let leak = |run: &[_], count: usize| {
-        let tables = 2 * piece(run[0]).len() as i32 - 1;
-        count as f64 * (run.len() as f64 / count as f64 / 64.0).powi(tables)
-    };
-    for _ in shares.len()..BUCKETS {
-        let gain = |&(run, count): &(_, usize)| leak(run, count) - leak(run, count + 1);
-        shares
-            .iter_mut()
-            .max_by(|a, b| gain(a).total_cmp(&gain(b)))
-            .expect("a bank is never empty")
-            .1 += 1;
-    }
-    shares.into_iter().flat_map(|(run, count)| run.chunks(run.len().div_ceil(count))).collect()
 }
