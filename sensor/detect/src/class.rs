@@ -114,7 +114,7 @@ pub struct Classifier {
     ports: Ports,
 }
 
-/// All that a rule's scope can see of a subject.
+/// All that a route depends on.
 pub type Key = (u64, u64);
 
 impl Classifier {
@@ -143,8 +143,9 @@ impl Classifier {
         let ports = subject.ports.map_or(0, |(src, dst)| 1 << 32 | class(src) << 16 | class(dst));
         let rest = u64::from(subject.heading() == Direction::ToClient)
             | u64::from(subject.src.is_ipv6()) << 1
-            | u64::from(subject.protocol) << 2
-            | subject.app.map_or(0, |app| app.index() as u64 + 1) << 10;
+            | u64::from(subject.established) << 2
+            | u64::from(subject.protocol) << 3
+            | subject.app.map_or(0, |app| app.index() as u64 + 1) << 11;
         (u64::from(client) << 32 | u64::from(server), ports | rest << 33)
     }
 

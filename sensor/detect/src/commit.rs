@@ -63,6 +63,7 @@ impl<'a> Commit<'a> {
         matches: &'a mut Vec<Match>,
     ) -> Self {
         tools.machine.lookups.adopt(&detector.lists);
+        tools.in_raw.clear();
         if detector.reads_flows() {
             tools.flow.spoken = app.map(Spoken::of).unwrap_or_default();
         }
@@ -225,7 +226,8 @@ impl<'a> Commit<'a> {
             return self.visit_frames(transaction);
         }
         let detector = self.detector;
-        let Tools { prefilter, transformer, profiler, queue, resumed, .. } = &mut *self.tools;
+        let Tools { prefilter, transformer, profiler, queue, resumed, in_raw, .. } =
+            &mut *self.tools;
         resumed.clear();
         self.marks.take_progress(transaction.id, transaction.direction, |progress| {
             let rule = detector.on_transactions(progress.rule, transaction.direction);
@@ -235,7 +237,7 @@ impl<'a> Commit<'a> {
         queue.extend(resumed.iter().map(|&(rule, _)| rule));
         detector.transaction_rules.scan(
             transaction,
-            self.subject.raw(),
+            (self.subject.raw(), in_raw),
             prefilter,
             transformer,
             profiler,

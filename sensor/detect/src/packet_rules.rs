@@ -61,11 +61,19 @@ impl Input {
 /// The few flows that a costly clue concerns, so that the others need not pay for it.
 type Niche = (Arc<PortSet>, Arc<PortSet>, Option<Protocols>);
 
-type GroupKey = (Input, Direction, Option<Niche>);
+#[derive(PartialEq, Eq, Hash)]
+struct GroupKey {
+    input: Input,
+    direction: Direction,
+    /// Most TCP rules want an established connection, so other packets have small groups of their own.
+    established: Option<bool>,
+    niche: Option<Niche>,
+}
 
 struct Group {
     input: Input,
     direction: Direction,
+    established: Option<bool>,
     scopes: Vec<Arc<Scope>>,
     prefilter: Prefilter,
 }
@@ -160,12 +168,12 @@ impl PacketRules {
                 }
             }
         }
-        for ((input, direction, _), clues) in clues {
+        for (GroupKey { input, direction, established, .. }, clues) in clues {
             let mut seen = HashSet::new();
             let scopes = clues.iter().map(|&(_, rule)| &signatures[rule as usize].scope);
             let scopes = scopes.filter(|scope| seen.insert(Arc::as_ptr(scope))).cloned().collect();
             let prefilter = Prefilter::new(&clues, input.typical_length(), builder)?;
-            rules.groups.push(Group { input, direction, scopes, prefilter });
+            rules.groups.push(Group { input, direction, established, scopes, prefilter });
         }
         Ok(rules)
     }
@@ -193,8 +201,10 @@ impl PacketRules {
     ) -> Route {
         let mut parts: [Vec<u32>; PARTS] = Default::default();
         for (index, scopes) in &shortlist.groups {
-            let input = self.groups[*index as usize].input;
-            if input.applies_to(subject.protocol) && scopes.iter().any(|scope| scope.holds(subject))
+            let Group { input, established, .. } = self.groups[*index as usize];
+            if input.applies_to(subject.protocol)
+                && established != Some(!subject.established)
+                && scopes.iter().any(|scope| scope.holds(subject))
             {
                 let part =
                     if input == Input::Stream { Part::StreamGroups } else { Part::PacketGroups };
@@ -207,6 +217,7 @@ impl PacketRules {
                 || signature.checks.iter().any(|check| check.payload_ops().is_some());
             let part = match signature.kind {
                 _ if !signature.scope.holds(subject) => continue,
+                _ if signature.established == Some(!subject.established) => continue,
                 Kind::Addresses => Part::OnFirstPacket,
                 Kind::Stream | Kind::OnlyStream => Part::OnChunk,
                 _ if reads_payload() || signature.payload_bounds().0 > 0 => Part::OnPayload,
@@ -282,6 +293,19 @@ fn group_keys(signature: &Signature, clue: Clue) -> impl Iterator<Item = GroupKe
             .then(|| (scope.source.ports.clone(), scope.destination.ports.clone(), scope.apps));
         let directions =
             Direction::BOTH.into_iter().filter(|&direction| scope.has_direction(direction));
-        directions.map(move |direction| (input, direction, niche.clone()))
+        let states: &[_] = match (input.applies_to(protocol::TCP), signature.established) {
+            (false, _) => &[None],
+            (true, Some(true)) => &[Some(true)],
+            (true, Some(false)) => &[Some(false)],
+            (true, None) => &[Some(true), Some(false)],
+        };
+        let pairs =
+            directions.flat_map(move |direction| states.iter().map(move |&it| (direction, it)));
+        pairs.map(move |(direction, established)| GroupKey {
+            input,
+            direction,
+            established,
+            niche: niche.clone(),
+        })
     })
 }

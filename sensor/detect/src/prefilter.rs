@@ -82,6 +82,7 @@ impl Search {
 }
 
 pub struct Prefilter {
+    always: Vec<Entry>,
     anchors: Anchors,
     by_length: HashMap<usize, Vec<Entry>>,
     searches: Vec<Search>,
@@ -96,11 +97,13 @@ impl Prefilter {
         typical: usize,
         builder: &Builder,
     ) -> Result<Self, Error> {
+        let mut always = Vec::new();
         let mut by_length: HashMap<usize, Vec<Entry>> = HashMap::new();
         let (mut anchored, mut near, mut far, mut reach) = (Vec::new(), Vec::new(), Vec::new(), 0);
         for &(Choice { clue, guard, .. }, rule) in choices {
             let entry = Entry { rule, guard };
             match clue {
+                Clue::Always => always.push(entry),
                 Clue::Length(length) => by_length.entry(length).or_default().push(entry),
                 Clue::At(place, bytes) => anchored.push((place, bytes, entry)),
                 Clue::Within { bytes, nocase, end } if end <= NEAR && typical > NEAR => {
@@ -114,6 +117,7 @@ impl Prefilter {
             [(near, reach), (far, usize::MAX)].into_iter().filter(|(keyed, _)| !keyed.is_empty());
         let searches = searches.map(|(keyed, reach)| Search::new(keyed, reach, typical, builder));
         Ok(Self {
+            always,
             anchors: Anchors::new(&anchored),
             by_length,
             searches: searches.collect::<Result<_, _>>()?,
@@ -137,6 +141,7 @@ impl Prefilter {
                 entries.iter().filter(|entry| entry.guard.admits(&outline)).map(|entry| entry.rule),
             );
         };
+        found(&self.always);
         self.anchors.scan(block, &mut found);
         if let Some(entries) = self.by_length.get(&(block.base + block.bytes.len())) {
             found(entries);
@@ -157,6 +162,9 @@ impl Prefilter {
             .iter()
             .map(|search| search.matcher.memory() + search.lists.memory())
             .sum();
-        searches + self.anchors.memory() + self.by_length.allocation_size()
+        searches
+            + size_of_val(&*self.always)
+            + self.anchors.memory()
+            + self.by_length.allocation_size()
     }
 }

@@ -7,6 +7,7 @@ use crate::prefilter;
 use crate::profile::{Profile, Profiler};
 use crate::program::Machine;
 use crate::routes::Routes;
+use crate::transaction_rules::RawFindings;
 use crate::transform::Transformer;
 
 /// One per worker. It serves any detector, and holds nothing that a result depends on.
@@ -28,6 +29,7 @@ pub struct Tools {
     pub resumed: Vec<(u32, u8)>,
     /// Of the current subject.
     pub flow: FlowFacts,
+    pub in_raw: RawFindings,
     /// Of the next packet.
     pub findings: Findings,
 }

@@ -1,5 +1,7 @@
 //! The rules on application transactions, grouped by protocol, direction and buffer.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 use weir_app::{Protocol, Transaction};
 use weir_matcher::Builder;
@@ -86,6 +88,33 @@ struct Table {
     on_visit: Vec<u32>,
 }
 
+/// What each group has found in the raw bytes of the current subject. All its transactions share
+/// those, and one chunk can hold thousands of pipelined requests.
+#[derive(Default)]
+pub struct RawFindings {
+    groups: Vec<(u32, Range<usize>)>,
+    rules: Vec<u32>,
+}
+
+impl RawFindings {
+    #[inline]
+    pub fn clear(&mut self) {
+        self.groups.clear();
+        self.rules.clear();
+    }
+
+    fn of(&mut self, group: u32, scan: impl FnOnce(&mut Vec<u32>)) -> &[u32] {
+        let known = self.groups.iter().position(|&(known, _)| known == group);
+        let index = known.unwrap_or_else(|| {
+            let start = self.rules.len();
+            scan(&mut self.rules);
+            self.groups.push((group, start..self.rules.len()));
+            self.groups.len() - 1
+        });
+        &self.rules[self.groups[index].1.clone()]
+    }
+}
+
 pub struct TransactionRules {
     groups: Vec<Group>,
     tables: Vec<[Table; 2]>,
@@ -154,7 +183,7 @@ impl TransactionRules {
     pub fn scan(
         &self,
         transaction: &Transaction,
-        raw: &[&[u8]],
+        (raw, in_raw): (&[&[u8]], &mut RawFindings),
         scratch: &mut prefilter::Scratch,
         transformer: &mut Transformer,
         profiler: &mut Profiler,
@@ -165,17 +194,22 @@ impl TransactionRules {
         if !transaction.events.is_empty() {
             rules.extend_from_slice(&table.on_event);
         }
-        for group in table.groups.iter().map(|&group| &self.groups[group as usize]) {
+        for &number in &table.groups {
+            let group = &self.groups[number as usize];
             let (start, mut is_present) = (profiler.now(), false);
-            let mut scan = |block: Block| {
-                group.prefilter.scan(block, scratch, rules);
-                is_present = true;
-                false
-            };
-            if group.view.source == Source::Payload {
-                raw.iter().any(|bytes| scan(Block::whole(bytes)));
+            if matches!(group.view.source, Source::Payload) {
+                is_present = !raw.is_empty();
+                rules.extend_from_slice(in_raw.of(number, |rules| {
+                    raw.iter().for_each(|bytes| {
+                        group.prefilter.scan(Block::whole(bytes), scratch, rules)
+                    });
+                }));
             } else if group.view.is_fresh(transaction) {
-                group.view.any_in(transaction, transformer, scan);
+                group.view.any_in(transaction, transformer, |block| {
+                    group.prefilter.scan(block, scratch, rules);
+                    is_present = true;
+                    false
+                });
             }
             if is_present {
                 rules.extend_from_slice(&group.unfiltered);

@@ -16,7 +16,7 @@ impl<'a> Commit<'a> {
         let (prefilter, transformer) = (&mut tools.prefilter, &mut tools.transformer);
         detector.transaction_rules.scan(
             frames,
-            &[],
+            (&[], &mut Default::default()),
             prefilter,
             transformer,
             &mut tools.profiler,

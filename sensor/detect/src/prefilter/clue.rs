@@ -15,10 +15,14 @@ const SHORTEST_GOOD: usize = 4;
 const RARE_ENOUGH: i32 = 28;
 /// The worth of such a clue at a fixed place.
 const BEST: i32 = RARE_ENOUGH + 10;
+/// A search with less evidence would succeed dozens of times in each block, and rule out nothing.
+const FUTILE: i32 = -5;
 
 /// Something that is true of every block that a rule matches.
 #[derive(Clone, Copy)]
 pub enum Clue<'a> {
+    /// Only the guard stands between a block and the rule.
+    Always,
     Length(usize),
     At(Place, &'a [u8]),
     /// The bytes occur, and end by `end`.
@@ -127,7 +131,8 @@ fn clues(
             // Past what is rare enough, more evidence only breaks ties.
             let worth =
                 evidence.min(RARE_ENOUGH) + ((evidence - RARE_ENOUGH) / 16).clamp(0, 3) + favour;
-            (Clue::Within { bytes: part, nocase: content.nocase, end }, worth)
+            let search = Clue::Within { bytes: part, nocase: content.nocase, end };
+            (if evidence <= FUTILE && search.is_far() { Clue::Always } else { search }, worth)
         });
     [at_end, at_offset, searched].into_iter().flatten()
 }

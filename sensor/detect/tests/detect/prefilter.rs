@@ -86,3 +86,10 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_rule_whose_only_content_is_too_common_to_search_for_still_matches() {
+    let mut flow = Flow::new(&rules(&[r#"content:"|00 00|";"#, r#"content:"|00|"; dsize:3;"#]));
+    let sids = [&b"a\0\0"[..], b"a\0b", b"a\0\0b", b"abc"].map(|payload| flow.sids(&udp(payload)));
+    assert_eq!(sids, [&[1, 2][..], &[2], &[1], &[]]);
+}
