@@ -3,6 +3,7 @@
 //! Packets go in and hits come out without waiting. All else, such as taking a bucket out, first
 //! lets the queues run dry, so that callers see one engine.
 
+mod allowance;
 mod assign;
 mod dispatcher;
 #[cfg(test)]
@@ -20,6 +21,7 @@ use weir_wire::{Placed, Time};
 use crate::config::{Config, Dispatch};
 use crate::cpu::{self, CpuError};
 use crate::load::Sample;
+use allowance::Allowance;
 use dispatcher::Dispatcher;
 use worker::{Inline, Worker};
 
@@ -71,11 +73,10 @@ impl Pool {
         rules: &Rules,
     ) -> Result<Self, CpuError> {
         let count = config.workers();
-        let memory_limit = settings.memory_limit.map(|limit| limit / count as u64);
-        let settings = Settings { memory_limit, ..settings.clone() };
-        let engines = (0..count).map(|_| Engine::new(&settings, rules.clone())).collect();
+        let allowance = settings.memory_limit.map(|limit| Allowance::new(limit, count));
+        let engines = (0..count).map(|_| Engine::new(settings, rules.clone())).collect();
         Ok(Self {
-            crew: Crew::Threads(Box::new(Dispatcher::start(config, dispatch, engines)?)),
+            crew: Crew::Threads(Box::new(Dispatcher::start(config, dispatch, engines, allowance)?)),
             limits_reached: 0,
             logs_flows: settings.logs.has("flow"),
         })

@@ -12,6 +12,7 @@ use weir_proto::Hit;
 use weir_wire::{Placed, Time};
 
 use super::Usage;
+use super::allowance::Allowance;
 use super::assign::Assigner;
 use super::worker::{Call, Done, Exchange, Post, Task, Timesheet, Worker};
 use crate::config::{Config, Dispatch};
@@ -100,15 +101,17 @@ impl Dispatcher {
         config: &Config,
         dispatch: Dispatch,
         engines: Vec<Engine>,
+        allowance: Option<Allowance>,
     ) -> Result<Self, CpuError> {
         let (finished, done) = unbounded();
         let exchange = Exchange::new(engines.len());
         let lends = dispatch == Dispatch::Optimistic;
         let start = |(lane, engine)| {
-            let (done, exchange) = (finished.clone(), exchange.clone());
+            let (done, exchange, allowance) =
+                (finished.clone(), exchange.clone(), allowance.clone());
             Lane::start(
                 config,
-                |calls, tasks| Post { lane, calls, tasks, done, exchange, lends },
+                |calls, tasks| Post { lane, calls, tasks, done, exchange, lends, allowance },
                 engine,
             )
         };

@@ -51,3 +51,37 @@ fn buckets_go_on_in_another_pool() {
     }
     assert!(sorted(hits) == traffic.expected());
 }
+
+#[test]
+fn one_busy_worker_may_use_the_whole_memory_limit_until_another_needs_it() {
+    let traffic = Traffic::new(2000, 2000);
+    // All flows go to one bucket, first 0 and then, with the earlier ones still open, 1.
+    let run = |threads, memory_limit, buckets: &[u16]| {
+        let config = Config { threads: NonZeroUsize::new(threads), ..Config::default() };
+        let settings = Settings { memory_limit, ..Settings::default() };
+        let mut pool =
+            Pool::threads(&config, Dispatch::Static, &settings, &testing::rules()).unwrap();
+        let mut now = Time::ZERO;
+        for &bucket in buckets {
+            for placed in traffic.packets() {
+                now.0 += 1000;
+                let frame = weir_wire::Frame { time: now, ..placed.frame };
+                pool.push(&Placed { frame, bucket, ..placed }, now);
+            }
+            // The second round shows every worker what the others need now.
+            for _ in 0..2 {
+                now.0 += 1000;
+                pool.advance(now);
+                pool.drain();
+            }
+        }
+        let report = pool.report();
+        let state =
+            report.memory.iter().filter(|(name, _)| !["engine", "queues"].contains(&&***name));
+        (state.map(|(_, bytes)| bytes).sum::<u64>(), report.degraded.values().sum::<u64>())
+    };
+    let limit = run(1, None, &[0]).0 * 3 / 2;
+    assert_eq!(run(2, Some(limit), &[0]).1, 0);
+    let (held, evicted) = run(2, Some(limit), &[0, 1]);
+    assert!(evicted > 0 && held <= limit, "{held} of {limit}");
+}

@@ -11,6 +11,7 @@ use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::{Placed, Time};
 
+use super::allowance::Allowance;
 use crate::batch::Batch;
 use crate::cpu;
 
@@ -158,6 +159,7 @@ pub struct Post {
     pub done: Sender<Done>,
     pub exchange: Exchange,
     pub lends: bool,
+    pub allowance: Option<Allowance>,
 }
 
 enum Next {
@@ -211,6 +213,7 @@ impl Post {
                 worker.engine.put(bucket, state);
             }
         }
+        worker.engine.set_memory_limit(self.allowance.as_ref().map(|it| it.of(self.lane)));
         let frames: Vec<_> = task.frames.iter().collect();
         let behind = !self.tasks.is_empty();
         for (run, skew) in task.frames.runs() {
@@ -222,6 +225,11 @@ impl Post {
             }
         }
         worker.sweep(task.sweep);
+        if let Some(allowance) = &self.allowance {
+            // Even a worker without packets must give back what another needs now.
+            worker.engine.stay_under_limit(worker.swept, &mut worker.hits);
+            allowance.note_need(self.lane, worker.engine.memory_needed());
+        }
     }
 
     /// Goes on answering calls, since the giver may itself be waiting for a bucket from here.

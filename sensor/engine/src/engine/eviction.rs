@@ -74,8 +74,14 @@ impl Kind {
 }
 
 impl Engine {
+    /// The least limit under which nothing would be evicted.
+    pub fn memory_needed(&self) -> u64 {
+        (self.memory as u64).div_ceil(USABLE_PERCENT) * 100
+    }
+
+    /// Each packet does this. `now` is the time of the latest packet or sweep.
     #[inline]
-    pub(super) fn stay_under_limit(&mut self, now: Time, hits: &mut Vec<Hit>) {
+    pub fn stay_under_limit(&mut self, now: Time, hits: &mut Vec<Hit>) {
         if let Some(limit) = self.memory_limit
             && self.memory as u64 > limit / 100 * USABLE_PERCENT
         {
