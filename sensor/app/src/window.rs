@@ -59,10 +59,22 @@ impl Window {
             self.full = true;
             counters.count(Limit::BodySize);
         }
-        self.bytes.extend_from_slice(&bytes[..bytes.len().min(room)]);
+        let kept = &bytes[..bytes.len().min(room)];
+        if kept.len() > self.bytes.capacity() - self.bytes.len() {
+            self.grow(kept.len(), config);
+        }
+        self.bytes.extend_from_slice(kept);
         self.overlap = config.overlap.as_u64() as usize;
         let fresh = self.bytes.len().saturating_sub(self.repeated);
         self.due |= self.full || fresh as u64 >= config.window.as_u64();
+    }
+
+    /// Doubles the room, but only up to what the piece that makes the window due will need.
+    fn grow(&mut self, more: usize, config: &BodyConfig) {
+        let due_at = self.repeated.saturating_add(config.window.as_u64() as usize);
+        let (length, needed) = (self.bytes.len(), self.bytes.len() + more);
+        let most = if length < due_at { due_at.saturating_add(more) } else { usize::MAX };
+        self.bytes.reserve_exact((2 * length).min(most).max(needed) - length);
     }
 
     /// Makes room at once for a body that has announced its length.
@@ -177,6 +189,17 @@ impl Window {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_window_takes_little_more_room_than_it_shows() {
+        let (config, mut window) = (BodyConfig::default(), Window::default());
+        for _ in 0..100 {
+            window.append(&[0; 1400], &config, &mut Counters::default());
+            let most = config.window.as_u64() + config.overlap.as_u64() + 1400;
+            assert!(window.heap_size() as u64 <= most, "{}", window.heap_size());
+            window.shown();
+        }
+    }
 
     #[test]
     fn handed_off_state_with_an_impossible_offset_is_refused() {

@@ -178,6 +178,7 @@ impl Intake {
 
     /// Delivers, with its epoch, each packet from before the cut that no balancer can still precede.
     pub fn release(&mut self, mut deliver: impl FnMut(u64, &Placed<'_>, Time)) {
+        let far_past_cut = self.cut_time().map_or(Time::MAX, |cut| cut + FAR_APART);
         loop {
             let heads = self.feeds.iter().enumerate().filter_map(|(index, feed)| {
                 let (epoch, placed) = feed.head().filter(|(epoch, _)| *epoch <= self.epoch)?;
@@ -190,11 +191,10 @@ impl Intake {
             if self.awaited().any(may_precede) {
                 return;
             }
-            let is_ahead = self.cut_time().is_some_and(|cut| key.0 > cut + FAR_APART);
             let run = &self.feeds[index].runs[0];
             deliver(epoch, &placed, run.frames.stamp(run.next));
             self.feeds[index].pop();
-            self.ahead_of_cut += u64::from(is_ahead);
+            self.ahead_of_cut += u64::from(key.0 > far_past_cut);
         }
     }
 

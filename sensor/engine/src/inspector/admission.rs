@@ -60,7 +60,12 @@ impl Inspector {
             .is_some_and(|header| self.note_handshake(state, position, header, &arrival));
         let is_current =
             |&at: &Position| !state.flows.get(at).is_replaced_by(&arrival, &self.workspace);
-        let Some(position) = position.filter(is_current) else {
+        let current = position.filter(is_current);
+        if changed || current.is_none() {
+            // After this packet the engine takes stock of all the bucket's tables.
+            weir_flow::prefetch(&*state);
+        }
+        let Some(position) = current else {
             self.admit_anew(state, position, arrival, provenance, hits);
             return true;
         };
