@@ -46,6 +46,21 @@ fn streams_are_inspected_when_suricata_inspects_them() {
 }
 
 #[test]
+fn pipelined_requests_share_the_raw_bytes_of_their_own_chunk_alone() {
+    let rules = rules(
+        r#"alert http any any -> any any (content:"needle"; http.method; content:"GET"; sid:1;)"#,
+    );
+    let get = |target: &str| format!("GET /{target} HTTP/1.1\r\nHost: a\r\n\r\n");
+    let (mut peers, chunks) = (peers(), [get("a"), get("b") + &get("needle"), get("c")]);
+    let mut segments = peers.play("open");
+    for chunk in &chunks {
+        segments.push(peers.send(0, Tcp::ACK, chunk.as_bytes()));
+        segments.extend(peers.play("<A >A"));
+    }
+    assert_eq!(matches(&run(&Capture::of(segments), &Settings::default(), &rules).0), "1@9 1@9");
+}
+
+#[test]
 fn connections_are_followed_however_they_open() {
     let syn = peers().send(0, Tcp::SYN, b"");
     let fast_open = |mut peers: Peers| {
