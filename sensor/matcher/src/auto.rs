@@ -40,7 +40,7 @@ pub(crate) fn choose(
         return Ok(matcher);
     }
     let mut entrants = vec![build(Kind::Qgram)?];
-    entrants.extend(rivals(patterns, block).filter_map(|kind| build(kind).ok()));
+    entrants.extend(rivals(patterns, block, instructions).filter_map(|kind| build(kind).ok()));
     let margin = match patterns {
         [only] if block <= 8 * only.bytes.len() => MARGIN_OF_ONE,
         _ if patterns.len() > MANY_PATTERNS && block > SHORT_BLOCK => MARGIN_OF_MANY,
@@ -52,12 +52,16 @@ pub(crate) fn choose(
 }
 
 /// The kinds that come near enough to `qgram`, somewhere in `bench/matchers.py`, to be worth building.
-fn rivals(patterns: &[Pattern], block: usize) -> impl Iterator<Item = Kind> {
+fn rivals(patterns: &[Pattern], block: usize, most: Instructions) -> impl Iterator<Item = Kind> {
     let shortest = patterns.iter().map(|pattern| pattern.bytes.len()).min().unwrap_or(0);
     // Skipping pays when a block holds few windows.
     let skips = block <= 16 * shortest;
     let shortlist = [
-        (Kind::Hyperscan, true),
+        // Compiling a large group would take most of the time and a third of the memory of loading rules.
+        (
+            Kind::Hyperscan,
+            patterns.len() <= MANY_PATTERNS || most.available() == Instructions::Portable,
+        ),
         (Kind::Bmh, skips && patterns.len() <= 4),
         (Kind::SetBmh, skips && patterns.len() <= 16),
         (Kind::WuManber, skips && patterns.len() <= 256),

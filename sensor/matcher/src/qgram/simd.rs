@@ -21,6 +21,17 @@ pub enum Instructions {
     Avx512,
 }
 
+impl Instructions {
+    /// The widest that this limit allows and the CPU has.
+    pub(crate) fn available(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if Avx2::detect().is_some() {
+            return self.min(Avx512::detect().map_or(Self::Avx2, |_| Self::Avx512));
+        }
+        Self::Portable
+    }
+}
+
 /// Code for an instruction set. All of it must be inlined into `run`, to be compiled for that.
 pub trait Kernel<Simd> {
     type Output;
