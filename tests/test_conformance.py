@@ -13,7 +13,7 @@ from conftest import finish, need
 from synthetic import write
 
 # The figures of docs/testing.md, each with what it is out of.
-CASES_AGREEING = {"core": (72, 72), "app": (101, 101), "cluster": (11, 11), "wide": (81, 84)}
+CASES_AGREEING = {"core": (72, 72), "app": (101, 101), "cluster": (11, 11), "wide": (83, 84)}
 RULES_LOADED = {"snort2-community": (4013, 4013), "snort3-community": (4024, 4024), "et-open": (36_991, 36_991)}
 SCHEMES = ["static", "flow-concurrent", "conservative", "optimistic"]
 MATCHERS = ["hyperscan", "qgram", "bmh", "set-bmh", "ac", "ac-compressed", "wu-manber", "e2xb"]

@@ -112,6 +112,7 @@ PROBES = [
         differs="Suricata looks for MQTT on its port alone",
     ),
     Probe(stream(1883, publish(0), CONNACK), "mqtt", hit=mqtt("unintroduced_message", "missing_connect")),
+    Probe(stream(1883, b"", CONNACK, publish(0)), "mqtt", mqtt("missing_connect"), mqtt("unintroduced_message")),
     Probe(
         connected(
             publish(3) + packet(0, b"\0\0"),

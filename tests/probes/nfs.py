@@ -49,6 +49,8 @@ FOUND = call(1, 3, LOOKUP, opaque(FOLDER), opaque(b"tool.exe")), reply(1, opaque
 DOWNLOAD = [*FOUND, *read(2, 0, b"MZ first", False), *read(3, 8, b" second.", True)]
 COMMITTED = call(4, 3, COMMIT, opaque(FILE), words(0, 0, 0)), reply(4, words(0, 0, 0, 0))
 UPLOAD = [*FOUND, *write(2, 8, b" second."), *write(3, 0, b"MZ first"), *COMMITTED]
+LOCK = words(12, 2, 0) + bytes(16) + words(1) + bytes(32) + opaque(b"owner")
+UNLOCK = words(14, 2, 0) + bytes(32)
 V4 = [
     compound(1, words(22) + opaque(FOLDER), words(15) + opaque(b"tool.exe"), words(10)),
     results(1, words(22, 0), words(15, 0), words(10, 0) + opaque(FILE)),
@@ -57,13 +59,22 @@ V4 = [
 ]
 THE_FILE = ['file.data; content:"MZ first second."; startswith;', 'file.name; content:"tool.exe";']
 MALFORMED, MANY = events("nfs.malformed_data", "nfs.too_many_transactions")
-HIT = ["nfs_procedure:6;", "nfs.version:3;", "nfs_version:>2;", *THE_FILE]
+HIT = ["nfs_procedure:6;", "nfs_procedure:4<>6;", "nfs.version:3<>5;", "nfs.version:3;", "nfs_version:>2;", *THE_FILE]
 MISS = ["nfs_procedure:7;", "nfs.version:4;", "nfs_version:<3;", 'file.data; content:"tool";', MALFORMED, MANY]
 
 PROBES = [
     Probe(over_tcp(*DOWNLOAD), "nfs", HIT, MISS),
     Probe(datagrams(2049, *DOWNLOAD), "nfs", HIT[:3], MISS),
     Probe(over_tcp(*UPLOAD), "nfs", THE_FILE, differs="It joins writes in the order in which they arrive."),
+    Probe(
+        over_tcp(
+            compound(1, words(22) + opaque(FILE), LOCK, UNLOCK, words(38) + bytes(24) + words(2) + opaque(b"behind"))
+        ),
+        "nfs",
+        ['file.data; content:"behind";'],
+        [MALFORMED],
+        differs="It stops at an operation that it does not know.",
+    ),
     Probe(over_tcp(*V4), "nfs", ["nfs.version:4;", *THE_FILE], ["nfs.version:3;", MALFORMED]),
     Probe(over_tcp(*FOUND, call(2, 3, LOOKUP, words(999))), "nfs", [f"flow:to_server; {MALFORMED}"]),
     Probe(over_tcp(*(part for xid in range(1, 1100) for part in (words(xid) + FOUND[0][4:], b""))), "nfs", [MANY]),

@@ -183,7 +183,8 @@ impl Mqtt {
             (open, goes_on, missing)
         });
         let open = answered.and_then(|(open, ..)| open);
-        self.is_connected |= kind == Kind::Connack && open.is_some();
+        // Even if its `CONNECT` was missed: one event is enough for that.
+        self.is_connected |= kind == Kind::Connack;
         let entry = self.ledger.get_or_open(open, call.context, |_| {});
         let stays_open =
             awaits_answer || matches!(answered, Some((_, true, _))) && open == Some(entry.id);

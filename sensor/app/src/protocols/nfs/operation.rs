@@ -7,17 +7,25 @@ use weir_wire::Direction;
 
 use super::names;
 use super::rpc::{Head, Request, Unix};
+use crate::argument::{Comparison, Result};
+use crate::field::Predicate;
 use crate::file::{Files, MAX_FILE_NAME};
 use crate::transaction::{At, Content};
 
 type Field = crate::field::Field<Operation>;
 
 pub(super) const FIELDS: &[Field] = &[
-    Field::number("nfs_procedure", |nfs, _| Some(nfs.head?.procedure.into())).request(),
-    Field::number("nfs.version", |nfs, _| Some(nfs.head?.version.into()))
+    Field::test("nfs_procedure", |argument| in_head(argument, |head| head.procedure)).request(),
+    Field::test("nfs.version", |argument| in_head(argument, |head| head.version.into()))
         .request()
         .also(&["nfs_version"]),
 ];
+
+/// As in Suricata, these keywords' ranges include their ends.
+fn in_head(argument: &str, read: fn(Head) -> u32) -> Result<Predicate<Operation>> {
+    let wanted: Comparison = argument.replace("<>", "<=>").parse()?;
+    Ok(Box::new(move |nfs, _, _| nfs.head.is_some_and(|head| wanted.holds(read(head)))))
+}
 
 const GETATTR: u32 = 1;
 

@@ -12,6 +12,7 @@ const CLOSE: u32 = 4;
 const COMMIT: u32 = 5;
 pub(super) const CREATE: u32 = 6;
 const GETFH: u32 = 10;
+const LOCK: u32 = 12;
 const LOOKUP: u32 = 15;
 const LOOKUPP: u32 = 16;
 const OPEN: u32 = 18;
@@ -41,6 +42,9 @@ fn layouts(operation: u32) -> Option<[&'static str; 2]> {
         9 => ["b", "bo"],            // GETATTR
         GETFH | 27 => ["", "o"],     // READLINK
         11 | REMOVE => ["o", "whh"], // LINK
+        LOCK => ["", "s"],
+        13 => ["whhho", ""],  // LOCKT
+        14 => ["wwshh", "s"], // LOCKU
         LOOKUP | PUTFH => ["o", ""],
         LOOKUPP | PUTPUBFH | PUTROOTFH | RESTOREFH | SAVEFH => ["", ""],
         17 | 37 => ["bo", ""], // NVERIFY, VERIFY
@@ -51,7 +55,11 @@ fn layouts(operation: u32) -> Option<[&'static str; 2]> {
         RENAME => ["oo", "whhwhh"],
         34 => ["sbo", "b"], // SETATTR
         WRITE => ["", "wwh"],
+        39 => ["ho", ""],          // RELEASE_LOCKOWNER
+        45 => ["s", ""],           // FREE_STATEID
         53 => ["swwww", "swwwww"], // SEQUENCE
+        59 | 62 => ["shh", ""],    // ALLOCATE, DEALLOCATE
+        69 => ["shw", "wh"],       // SEEK
         _ => return None,
     })
 }
@@ -95,13 +103,19 @@ fn open_arguments<'a>(xdr: &mut Xdr<'a>) -> Option<Option<&'a [u8]>> {
 /// `None` if it is malformed.
 pub(super) fn call(asking: &mut Asking, mut xdr: Xdr) -> Option<()> {
     let (mut current, mut saved) = (Place::default(), Place::default());
-    for index in 0..xdr.skip("ow")?.word()? {
+    let count = xdr.skip("ow")?.word()?;
+    for index in 0..count {
         if index == MAX_OPERATIONS {
             asking.call.count(Limit::Transactions);
             break;
         }
         let number = xdr.word()?;
-        let Some([layout, _]) = layouts(number) else { break };
+        let Some([layout, _]) = layouts(number) else {
+            if index + 1 < count {
+                asking.call.count(Limit::ParserGaveUp);
+            }
+            break;
+        };
         asking.index = index;
         // The common layout follows what these begin with.
         match number {
@@ -116,6 +130,10 @@ pub(super) fn call(asking: &mut Asking, mut xdr: Xdr) -> Option<()> {
                     ""
                 };
                 current = Place::named(xdr.skip(detail)?.opaque()?);
+            }
+            LOCK => {
+                let is_new_owner = xdr.skip("wwhh")?.flag()?;
+                xdr.skip(if is_new_owner { "wswho" } else { "sw" })?;
             }
             WRITE => {
                 let (offset, stability) = (xdr.skip("s")?.hyper()?, xdr.word()?);
