@@ -3,6 +3,7 @@
 Both read 64-byte packets of 8,000 flows from DPDK's looping pcap port and write to its null port. The balancer follows
 a real controller's plan for four sensors. All run at once on one core, so that they meet the same noise. Each figure is
 the median of several windows, in packets per second of the whole process's CPU time. Also: what an idle balancer costs.
+Trimming is on, as by default; `--beside` adds another build of weir, such as an earlier release.
 """
 
 import itertools
@@ -31,7 +32,9 @@ FLOWS = 8000
 SENSORS = 4
 WINDOWS = 5
 NULL_PORT = "net_null0,no-rx=1"
-TARGET = 0.5
+SILENT_PORT = "net_null1,no-rx=1"
+CAPTURE = "packets.pcap"
+TARGET = 0.65
 CPU = min(os.sched_getaffinity(0))
 
 
@@ -101,27 +104,36 @@ def testpmd(source: str) -> Iterator[Forwarder]:
 
 @contextmanager
 def cluster(folder: Path, placement: str) -> Iterator[list[Word]]:
-    """Starts etcd, a controller and sensors that nothing will reach, and gives a balancer's command line."""
+    """Leaves a real plan in etcd, and gives the arguments of a balancer that follows it into the null port.
+
+    A plan becomes active only once its sensors have answered. So another balancer of the same name gets it first.
+    """
     folder.mkdir()
     url, peer = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
     (folder / "rules").write_text('alert tcp any any -> any any (content:"never"; sid:1;)\n')
     config = {
-        "cluster": {"etcd": [url], "metrics_port": 0},
+        "cluster": {"etcd": [url], "metrics_port": 0, "name": "balancer"},
         "controller": {"start_with": SENSORS},
         "link": {"kind": "interface", "address": "127.0.0.1", "mtu": 9000},
         "placement": placement,
     }
     (folder / "weir.yaml").write_text(json.dumps(config))
     common: list[Word] = ["-c", folder / "weir.yaml"]
-    with ExitStack() as nodes:
-        urls = [f"--listen-client-urls={url}", f"--advertise-client-urls={url}", f"--listen-peer-urls={peer}"]
-        nodes.enter_context(running("etcd", "--data-dir", folder / "etcd", *urls))
-        nodes.enter_context(running(WEIR, "controller", *common, "-S", folder / "rules", "-l", folder / "logs"))
-        for name in range(SENSORS):
-            own = [f"--set=cluster.name=sensor-{name}", f"--set=sensor.state_dir={folder / str(name)}"]
-            nodes.enter_context(running(WEIR, "sensor", *common, "--threads=1", *own))
+    urls = [f"--listen-client-urls={url}", f"--advertise-client-urls={url}", f"--listen-peer-urls={peer}"]
+    with running("etcd", "--data-dir", folder / "etcd", *urls):
+        with ExitStack() as nodes:
+            port = free_port()
+            first = ["--set=link.kind=routed", f"--set=cluster.metrics_port={port}", "-r", folder.parent / CAPTURE]
+            nodes.enter_context(running(WEIR, "balancer", *common, *first))
+            for name in range(SENSORS):
+                own = [f"--set=cluster.name=sensor-{name}", f"--set=sensor.state_dir={folder / str(name)}"]
+                nodes.enter_context(running(WEIR, "sensor", *common, "--threads=1", *own))
+            # Last, so that it is the first to be killed, and sees none of the others die.
+            own = ["--set=cluster.name=controller", "-S", folder / "rules", "-l", folder / "logs"]
+            nodes.enter_context(running(WEIR, "controller", *common, *own))
+            await_traffic(port, "the first balancer")
         link = ["kind=device", f"device={NULL_PORT}", "gateway=02:00:00:00:00:01"]
-        yield ["taskset", "-c", CPU, WEIR, "balancer", *common, *(f"--set=link.{setting}" for setting in link)]
+        yield ["balancer", *common, *(f"--set=link.{setting}" for setting in link)]
 
 
 def scrape(port: int, name: str) -> list[int]:
@@ -133,21 +145,26 @@ def scrape(port: int, name: str) -> list[int]:
     return []
 
 
+def await_traffic(port: int, who: str, least: int = 1) -> None:
+    deadline = time.monotonic() + 120
+    while sum(count >= least for count in scrape(port, "sent_packets")) < SENSORS:
+        if time.monotonic() > deadline:
+            sys.exit(f"{who} got no plan")
+        time.sleep(0.1)
+
+
 @contextmanager
-def following_a_plan(command: list[Word], source: str) -> Iterator[tuple[int, int]]:
-    """Gives the balancer's process id and the port of its metrics."""
-    port, deadline = free_port(), time.monotonic() + 60
+def following_a_plan(command: list[Word], source: str, least: int = 1) -> Iterator[tuple[int, int]]:
+    """Gives the balancer's process id and the port of its metrics, once each sensor was sent `least` packets."""
+    port = free_port()
     own = [f"--set=balancer.input.devices={json.dumps([source])}", f"--set=cluster.metrics_port={port}"]
-    with running(*command, *own) as child:
-        while len(scrape(port, "sent_packets")) < SENSORS:
-            if child.poll() is not None or time.monotonic() > deadline:
-                sys.exit(f"the balancer got no plan: {' '.join(map(str, [*command, *own]))}")
-            time.sleep(0.1)
+    with running("taskset", "-c", CPU, *command, *own) as child:
+        await_traffic(port, " ".join(map(str, [*command, *own])), least)
         yield child.pid, port
 
 
 @contextmanager
-def balancer(folder: Path, placement: str, source: str) -> Iterator[Forwarder]:
+def balancer(folder: Path, placement: str, source: str, weir: Path = WEIR) -> Iterator[Forwarder]:
     def next_count() -> int:
         stale = scrape(port, "sent_packets")
         while (sent := scrape(port, "sent_packets")) == stale:
@@ -156,25 +173,30 @@ def balancer(folder: Path, placement: str, source: str) -> Iterator[Forwarder]:
             sys.exit("the balancer did not forward every packet")
         return sum(sent)
 
-    with cluster(folder / placement, placement) as command, following_a_plan(command, source) as (pid, port):
+    with cluster(folder, placement) as words, following_a_plan([weir, *words], source) as (pid, port):
         yield Forwarder(pid, next_count)
 
 
 def idle_share(folder: Path, seconds: float) -> float:
-    with cluster(folder / "idle", "pair") as command, following_a_plan(command, "net_null1,no-rx=1") as (pid, _):
+    with cluster(folder / "idle", "pair") as words, following_a_plan([WEIR, *words], SILENT_PORT, 0) as (pid, _):
         before = cpu_so_far(pid)
         time.sleep(seconds)
         return (cpu_so_far(pid) - before) / seconds
 
 
 def main() -> None:
-    seconds = arguments(__doc__).parse_args().size
+    parser = arguments(__doc__)
+    parser.add_argument("--beside", type=Path, metavar="WEIR", help="another weir binary to measure in the same run")
+    args = parser.parse_args()
+    seconds = args.size
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        write_packets(folder / "packets.pcap")
-        source = f"net_pcap0,rx_pcap={folder / 'packets.pcap'},infinite_rx=1"
+        write_packets(folder / CAPTURE)
+        source = f"net_pcap0,rx_pcap={folder / CAPTURE},infinite_rx=1"
         programs = {"testpmd io": testpmd(source)}
-        programs |= {f"weir, by {kind}": balancer(folder, kind, source) for kind in ("pair", "flow")}
+        programs |= {f"weir, by {kind}": balancer(folder / kind, kind, source) for kind in ("pair", "flow")}
+        if args.beside:
+            programs[f"{args.beside.name}, by pair"] = balancer(folder / "beside", "pair", source, args.beside)
         with ExitStack() as stack:
             rates = median_rates(
                 {name: stack.enter_context(program) for name, program in programs.items()}, 3 * seconds
@@ -187,7 +209,7 @@ def main() -> None:
     save("balancer", rows)
     with plots.figure("balancer", "The balancer beside testpmd, on 64-byte packets") as (panel,):
         plots.bars(panel, rows, "program", "million_packets_per_core_second")
-    verdict = "met" if all(row["share"] >= TARGET for row in rows) else "MISSED"
+    verdict = "met" if all(row["share"] >= TARGET for row in rows[:3]) else "MISSED"
     print(f"target of {TARGET:.0%} of testpmd: {verdict}; an idle balancer takes {idle:.1%} of a core")
 
 
