@@ -46,6 +46,16 @@ def trace(copies: int = 1) -> Path:
     return path
 
 
+def bulk(megabytes: int) -> Path:
+    """Long transfers: by bytes 75% TLS, 15% QUIC and 10% plain HTTP."""
+    path = workfile(f"bulk-{megabytes}.pcap")
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        call(sys.executable, shared("traffic/make-bulk"), partial, f"--megabytes={megabytes}")
+        partial.rename(path)
+    return path
+
+
 def generated(name: str, *flags: Word) -> Path:
     """A capture or a rule set from `weir gen`."""
     call(WEIR, "gen", *flags, "-o", workfile(name))

@@ -32,7 +32,9 @@ def test_et_open_on_the_trace_shows_no_difference_in_alerts(inspect, trace, et_o
     for trial in one, flows, rules:
         assert trial["alerts"] == {"total": len(reference.alerts), "missing": 0, "extra": 0}
         assert trial["losses"] == {}
-        assert trial["link_bytes"] > reference.summary["bytes"] + 20 * reference.summary["packets"]["received"]
+        untrimmed = trial["link_bytes"] + trial["trimmed_bytes"]
+        assert untrimmed > reference.summary["bytes"] + 20 * reference.summary["packets"]["received"]
+        assert trial["trimmed_bytes"] > 0
     assert "No difference" in page
     idle = json.loads((run.logs / "labs" / "1-no-rules" / "summary.json").read_text())
     assert (idle["alerts"], idle["packets"]["inspected"]) == (0, report["packets"])

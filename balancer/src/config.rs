@@ -1,6 +1,6 @@
 //! The `balancer` section of the config.
 
-use std::num::{NonZeroU16, NonZeroU64};
+use std::num::{NonZeroU16, NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -23,6 +23,10 @@ pub struct Config {
     /// How often each sensor is told the time. No packet waits longer for its link frame to fill.
     #[serde(with = "humantime_serde")]
     pub heartbeat: Duration,
+    /// Send only the headers of flows whose payload no sensor reads. It changes no result.
+    pub trim: bool,
+    /// The most flows that each thread trims at a time.
+    pub trim_flows: NonZeroU32,
     /// The CPU for each queue's thread. Default: any.
     pub cpus: Vec<usize>,
     /// Feed a fixed list of other sensors, such as Suricata or Zeek, instead of a weir cluster.
@@ -66,6 +70,8 @@ impl Default for Config {
             pps: None,
             rounds: NonZeroU64::MIN,
             heartbeat: Duration::from_millis(10),
+            trim: true,
+            trim_flows: const { NonZeroU32::new(1 << 16).unwrap() },
             cpus: Vec::new(),
             fixed: Static::default(),
         }
@@ -102,6 +108,7 @@ impl Config {
                 "balancer.cpus must name one CPU for each of balancer.input.queues",
             ),
             (!heartbeats.contains(&self.heartbeat), "balancer.heartbeat must be from 1ms to 500ms"),
+            (self.trim_flows.get() > 1 << 24, "balancer.trim_flows must be 16777216 at most"),
             (self.fixed.vni >= 1 << 24, "balancer.static.vni must be below 16777216"),
         ];
         let fault = faults.into_iter().find(|(applies, _)| *applies);

@@ -3,9 +3,11 @@
 mod following;
 mod grid;
 mod link;
+mod notices;
 #[cfg(test)]
 mod tests;
 mod timeline;
+mod trimming;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -17,7 +19,9 @@ use weir_wire::{Frame, Piece, Placement, Placer, PlacerCounters, Skew, Time};
 use following::Slot;
 use grid::{Grid, Losses};
 pub use link::Link;
+use notices::Questions;
 use timeline::Timeline;
+use trimming::Savings;
 
 /// How long live traffic stays in the input's buffer at the start, while no sensor answers.
 const STARTUP_PATIENCE: Duration = Duration::from_secs(15);
@@ -38,6 +42,9 @@ pub struct Core {
     name: String,
     incarnation: u64,
     lossless: bool,
+    /// The size of the table of flows to trim. 0: it trims none.
+    trim_flows: usize,
+    questions: Questions,
     heartbeat: Duration,
     last_heartbeat: Option<Duration>,
     /// In the active plan, or else in the proposed one.
@@ -60,6 +67,7 @@ pub struct Core {
     bytes: u64,
     dropped: BTreeMap<&'static str, u64>,
     losses: Losses,
+    savings: Savings,
     /// What earlier grids and placers counted. Two tallies, as a balancer that is paused just
     /// after a cut loses its slot before it has reported the first.
     last_tallies: [Option<BalancerTally>; 2],
@@ -73,6 +81,8 @@ impl Core {
             name: name.into(),
             incarnation,
             lossless,
+            trim_flows: 0,
+            questions: Questions::default(),
             heartbeat,
             last_heartbeat: None,
             slot: None,
@@ -89,6 +99,7 @@ impl Core {
             bytes: 0,
             dropped: BTreeMap::new(),
             losses: Losses::default(),
+            savings: Savings::default(),
             last_tallies: [None, None],
             placed_before: PlacerCounters::default(),
         }
@@ -101,7 +112,8 @@ impl Core {
 
     /// Whether to read from a capture file now. Credit is not exact, so a burst may follow one yes.
     pub fn can_read(&self) -> bool {
-        self.ended.is_none() && !self.is_holding() && (!self.lossless || self.is_served())
+        let is_waiting = self.is_holding() || self.awaits_notices();
+        self.ended.is_none() && !is_waiting && (!self.lossless || self.is_served())
     }
 
     /// Whether a packet of any bucket would reach all its shards.
@@ -134,11 +146,14 @@ impl Core {
         let time = duty.prepare(&mut self.timeline, frame.time, stamp);
         let Duty { placer, grid, .. } = duty;
         self.received += 1;
-        placer.place(
+        placer.place_watching(
             Frame { time, ..frame },
             #[inline(always)]
-            |packet| grid.forward(&packet),
+            |packet, may_open| grid.forward(&packet, may_open),
         );
+        if let Some(group) = grid.take_question() {
+            self.ask(group);
+        }
     }
 
     /// As [`Core::push`] for each of some whole Ethernet frames that arrived together.
@@ -153,13 +168,13 @@ impl Core {
         let time = duty.prepare(&mut self.timeline, time, stamp);
         let Duty { placer, grid, .. } = duty;
         self.received += count;
-        placer.place_burst(
+        placer.place_burst_watching(
             time,
             frames,
             #[inline(always)]
-            |piece| match piece {
-                Piece::Run(run) => grid.forward_run(&run),
-                Piece::Single(packet) => grid.forward(&packet),
+            |piece, openings| match piece {
+                Piece::Run(run) => grid.forward_run(&run, openings),
+                Piece::Single(packet) => grid.forward(&packet, openings != 0),
             },
         );
     }
@@ -175,8 +190,9 @@ impl Core {
     pub fn advance(&mut self, time: Time) {
         match &mut self.duty {
             Some(Duty { placer, grid, .. }) => {
-                placer
-                    .advance(self.timeline.of_frame(time, || None), |packet| grid.forward(&packet));
+                placer.advance(self.timeline.of_frame(time, || None), |packet| {
+                    grid.forward_fragment(&packet)
+                });
             }
             None => self.input_time = time,
         }
@@ -191,13 +207,15 @@ impl Core {
     /// Queues every packet that still waits, as before the balancer stops.
     pub fn flush(&mut self) {
         if let Some(Duty { placer, grid, .. }) = &mut self.duty {
-            placer.finish(|packet| grid.forward(&packet));
+            placer.finish(|packet| grid.forward_fragment(&packet));
         }
         self.beat(|_| true);
     }
 
-    /// Queues heartbeats if they are due. `now` is from any clock that does not run backwards.
+    /// Acts on notices, and queues heartbeats if they are due. `now` is from any clock that does not
+    /// run backwards.
     pub fn tick(&mut self, now: Duration) {
+        self.take_notices(now);
         let elapsed = self.last_heartbeat.map(|then| now.saturating_sub(then));
         if elapsed.is_some_and(|elapsed| elapsed < self.heartbeat) {
             return;
@@ -267,6 +285,7 @@ impl Core {
         let duty = self.duty.as_ref();
         let placed = sum(self.placed_before, duty.map(|d| d.placer.counters()).unwrap_or_default());
         let losses = self.losses();
+        let trimmed = self.savings.plus(duty.map(|d| d.grid.savings()).unwrap_or_default());
         let dropped = self.dropped.iter().map(|(reason, count)| (*reason, *count));
         let current = duty.map(|duty| duty.grid.tally());
         let (steps, shifts) = (self.timeline.corrections().named(), self.timeline.degraded());
@@ -278,6 +297,8 @@ impl Core {
             error: self.ended.clone().unwrap_or_default(),
             received: self.received,
             bytes: self.bytes,
+            trimmed_packets: trimmed.packets,
+            trimmed_bytes: trimmed.bytes,
             dropped: named(dropped.chain([("no_sensors", losses.no_sensors)])),
             degraded: degraded(placed, losses.link_full).into_iter().chain(named(shifts)).collect(),
             counters: named(steps.into_iter().chain([("time_corrected", placed.time_corrected)])),

@@ -75,6 +75,8 @@ impl Collector for Board {
                 "Frames lost before they were received.",
                 sum(|report| report.missed),
             ),
+            ("trimmed_packets", "Packets sent without their payload.", sum(|r| r.trimmed_packets)),
+            ("trimmed_bytes", "Bytes that those were shorter by.", sum(|r| r.trimmed_bytes)),
             ("link_bytes", "Bytes sent to sensors.", sum(|report| report.link_bytes)),
         ] {
             page.single(name, help, ConstCounter::new(value))?;

@@ -151,6 +151,9 @@ pub struct Balancer {
     pub bytes: u64,
     pub dropped: Counts,
     pub link_bytes: u64,
+    /// Sent without their payload, and the bytes that this saved on each shard's link.
+    pub trimmed_packets: u64,
+    pub trimmed_bytes: u64,
     pub busy_seconds: f64,
     pub cpu_seconds: f64,
 }

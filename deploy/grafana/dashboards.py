@@ -48,10 +48,22 @@ def cluster() -> Dashboard:
         "received by sensors": rate("weir_sensor_received_packets_total"),
         "inspected": rate("weir_sensor_inspected_packets_total"),
     }
+    links = {
+        "tapped": BITS,
+        "sent to sensors": f"8 * {rate('weir_balancer_link_bytes_total')}",
+        "saved by trimming": f"8 * {rate('weir_balancer_trimmed_bytes_total')}",
+    }
     traffic: list[PanelBuilder] = [
-        graph("Packets at each hop", "pps", hops, "With R rule shards, each packet is sent and inspected R times."),
-        graph("Packets by sensor", "pps", {"{{node}}": rate("weir_sensor_inspected_packets_total", "node")}),
-        graph("Traffic by sensor", "bps", {"{{node}}": f"8 * {rate('weir_sensor_received_bytes_total', 'node')}"}),
+        graph(
+            "Packets at each hop", "pps", hops, "With R rule shards, each packet is sent and inspected R times."
+        ).span(12),
+        graph("Traffic on the links", "bps", links, "Flows whose payload no rule reads are trimmed to headers.").span(
+            12
+        ),
+        graph("Packets by sensor", "pps", {"{{node}}": rate("weir_sensor_inspected_packets_total", "node")}).span(12),
+        graph("Traffic by sensor", "bps", {"{{node}}": f"8 * {rate('weir_sensor_received_bytes_total', 'node')}"}).span(
+            12
+        ),
     ]
     load: list[PanelBuilder] = [
         graph("Load by sensor", "percentunit", {"{{node}}": LOAD}),

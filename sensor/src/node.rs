@@ -9,6 +9,7 @@ mod departure;
 mod incoming;
 mod intake;
 mod logs;
+mod notices;
 mod outbox;
 mod outgoing;
 mod plans;

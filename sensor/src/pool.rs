@@ -16,6 +16,7 @@ use std::time::Duration;
 use weir_engine::{Bucket, Engine, Report, Rules, Settings, Work};
 use weir_eve::Records;
 use weir_proto::Hit;
+use weir_wire::trim::Notice;
 use weir_wire::{Placed, Time};
 
 use crate::config::{Config, Dispatch};
@@ -148,6 +149,18 @@ impl Pool {
         match &mut self.crew {
             Crew::Inline(inline) => records.extend(inline.caught_up().take_records()),
             Crew::Threads(dispatcher) => dispatcher.collect_records(records),
+        }
+    }
+
+    pub(crate) fn give_notices(&mut self) {
+        self.ask(|worker| worker.engine.give_notices());
+    }
+
+    /// Those so far, each with the id of the balancer that it is for.
+    pub(crate) fn take_notices(&mut self) -> Vec<(u16, Notice)> {
+        match &mut self.crew {
+            Crew::Inline(inline) => std::mem::take(inline.caught_up().engine.notices()),
+            Crew::Threads(dispatcher) => dispatcher.take_notices(),
         }
     }
 

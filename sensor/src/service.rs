@@ -110,6 +110,7 @@ impl Service {
         let mut earlier = None;
         loop {
             let (mut session, mut node) = self.join(&cluster, options, clock, started)?;
+            node.give_notices();
             node.set_own_settings(own.clone().unwrap_or_default());
             earlier.take().into_iter().for_each(|earlier| node.inherit(earlier));
             let ending = session.serve(&mut node, &compiler, clock, leave);
@@ -189,6 +190,8 @@ impl Session {
             self.measure(node);
             node.logs_progressed(self.logs.progress());
             node.poll(clock.elapsed(), &mut outputs);
+            let caught_up: Vec<_> = self.inlet.asking().filter(|&id| node.catch_up(id)).collect();
+            self.inlet.notify(node.take_notices(), &caught_up);
             self.logs.push(node.take_records(), node.is_lossless());
             for output in outputs.drain(..) {
                 match output {

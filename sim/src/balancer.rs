@@ -36,6 +36,7 @@ impl Balancer {
         let registration =
             weir_proto::Balancer { name: name.clone(), incarnation: id, ..Default::default() };
         let (core, reading) = (Core::new(&name, id, scenario.lossless, HEARTBEAT), tap.reading(at));
+        let core = core.trimming(scenario.notices.flows);
         tap.is_approximate |= scenario.live && tap.clock_error != 0;
         Self {
             core: if scenario.live { core.live(reading.wall - at) } else { core },

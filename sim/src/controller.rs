@@ -50,7 +50,7 @@ impl Controller {
             Director::resume(&scenario.controller, placement, scenario.secret, state, now);
         let mut correlator =
             Correlator::restore(&scenario.analysis, &store.state).expect("the store is whole");
-        for version in library.sound_versions() {
+        for version in library.sound_versions(scenario.rules) {
             correlator.add_rules(version.rules.tag, Arc::clone(&version.set));
         }
         for tag in director.rules_in_use() {

@@ -17,6 +17,7 @@ mod sensor;
 mod settings;
 mod tap;
 mod traffic;
+mod transfers;
 mod verdict;
 mod world;
 
@@ -34,6 +35,8 @@ pub struct Run {
     pub alerts: u64,
     pub plans: u64,
     pub buckets_moved: u64,
+    /// Packets that were sent without their payload.
+    pub trimmed: u64,
     pub story: Vec<String>,
 }
 
@@ -86,6 +89,14 @@ mod tests {
             format!("rule set {:016x}", library.versions[library::WITH_LISTS[1]].rules.tag);
         let has_changed = |run: &Run| run.story.iter().any(|line| line.contains(&changed));
         assert!(runs.iter().any(|run| run.exact && run.buckets_moved > 0 && has_changed(run)));
+    }
+
+    #[test]
+    fn the_promise_holds_while_flows_are_trimmed_and_notices_are_late_or_lost() {
+        let library = Library::default();
+        let passed = |seed| simulate(seed, &library).unwrap_or_else(|failure| panic!("{failure}"));
+        let runs: Vec<_> = (scenario::FIRST_SEED_WITH_TRANSFERS..).take(4).map(passed).collect();
+        assert!(runs.iter().any(|run| run.exact && run.buckets_moved > 0 && run.trimmed > 10));
     }
 
     #[test]

@@ -22,6 +22,11 @@ const VERSIONS: [&str; 3] = [
 pub const BROKEN: usize = 2;
 /// These two follow, and differ only in their lists.
 pub const WITH_LISTS: [usize; 2] = [3, 4];
+/// These follow. Under the second, a `tag` wants the payload that the first lets go.
+pub const WITH_TRANSFERS: [usize; 2] = [5, 6];
+const TRANSFER_RULES: &str = include_str!("transfers.rules");
+const TAGGING: &str =
+    "alert tcp any 443 -> any any (stream_size:server,>,1500; tag:session,2,packets; sid:207;)";
 const LIST_RULES: &str = include_str!("lists.rules");
 const LISTS: [[(&str, &str); 4]; 2] = [
     [
@@ -53,7 +58,7 @@ pub(crate) struct Version {
 
 impl Default for Library {
     fn default() -> Self {
-        let version = |extra, lists: &[_]| {
+        let version = |extra: &str, lists: &[_]| {
             let set =
                 RuleSet::parse_with_lists(&format!("{COMMON}{extra}"), lists).expect("sound rules");
             let detector =
@@ -66,14 +71,16 @@ impl Default for Library {
         let nothing = Compiled::nothing(&Config::default()).expect("no rules compile");
         let mut versions = Vec::from(VERSIONS.map(|extra| version(extra, &[])));
         versions.extend(LISTS.map(|lists| version(LIST_RULES, &lists)));
+        versions.extend(["", TAGGING].map(|more| version(&[TRANSFER_RULES, more].concat(), &[])));
         Self { versions, nothing, compiled: RefCell::default(), precedents: RefCell::default() }
     }
 }
 
 impl Library {
-    /// Those that can raise hits. A correlator keeps no more.
-    pub(crate) fn sound_versions(&self) -> impl Iterator<Item = &Version> {
-        self.versions[..BROKEN].iter().chain(&self.versions[BROKEN + 1..])
+    /// Those that can raise hits in a run that starts with `first`. A correlator keeps no more.
+    pub(crate) fn sound_versions(&self, first: usize) -> impl Iterator<Item = &Version> {
+        let own = if WITH_TRANSFERS.contains(&first) { WITH_TRANSFERS } else { WITH_LISTS };
+        (0..BROKEN).chain(own).map(|index| &self.versions[index])
     }
 
     pub(crate) fn version(&self, tag: u64) -> &Version {

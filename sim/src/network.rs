@@ -6,6 +6,8 @@ use std::time::Duration;
 use rand::prelude::*;
 use weir_proto::{HitAck, LogAck, LogBatch, ToController, ToSensor};
 
+use crate::scenario::Notices;
+
 /// Other nodes go by their incarnations.
 pub const CONTROLLER: u64 = 0;
 
@@ -15,7 +17,7 @@ pub enum Message {
     Logs(LogBatch),
     LogAck(LogAck),
     Sensor(ToSensor),
-    /// A link frame: packets one way, credit the other.
+    /// A link frame: packets one way, credit and notices the other.
     Link(Vec<u8>),
 }
 
@@ -98,6 +100,16 @@ impl Network {
             let last = self.last_due.entry((from, to)).or_default();
             (*last, self.sent) = (due.max(*last), self.sent + 1);
             self.under_way.entry(to).or_default().insert((*last, self.sent), (from, message));
+        }
+    }
+
+    /// Unlike on a real link, a frame of notices may overtake others, and fall far behind.
+    pub fn send_notices(&mut self, from: u64, to: u64, frame: &[u8], fate: Notices) {
+        if !self.chance(fate.loss) && self.link_works(from, to) {
+            let due = self.soon(fate.longest_delay.as_millis() as u64);
+            self.sent += 1;
+            let letter = (from, Message::Link(frame.to_vec()));
+            self.under_way.entry(to).or_default().insert((due, self.sent), letter);
         }
     }
 

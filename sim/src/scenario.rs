@@ -1,5 +1,6 @@
 //! What a seed decides before the run: the cluster, and what is done to it.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use rand::prelude::*;
@@ -8,11 +9,13 @@ use weir_controller::Policy;
 use weir_eve::Selection;
 use weir_wire::Placement;
 
-use crate::library::WITH_LISTS;
+use crate::library::{WITH_LISTS, WITH_TRANSFERS};
 use crate::settings;
 
 /// From here on, seeds run rules with lists. Those below draw as if there were none.
 pub const FIRST_SEED_WITH_LISTS: u64 = 1_000_000;
+/// From here on, they have traffic to trim instead.
+pub const FIRST_SEED_WITH_TRANSFERS: u64 = 2_000_000;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Action {
@@ -51,6 +54,9 @@ pub struct Scenario {
     /// How likely a node's config is to set each setting.
     pub variety: f64,
     pub balancers: usize,
+    /// How many conversations have payload that need not be read.
+    pub transfers: u16,
+    pub notices: Notices,
     pub placement: Placement,
     pub secret: [u8; 16],
     /// Link frames that may be under way.
@@ -63,6 +69,23 @@ pub struct Scenario {
     pub controller: weir_controller::Config,
     /// Each with the percentage of the frames after which it is due, the last first.
     pub actions: Vec<(usize, Action)>,
+}
+
+/// What becomes of the sensors' notices.
+#[derive(Clone, Copy)]
+pub struct Notices {
+    pub longest_delay: Duration,
+    pub loss: f64,
+    /// The size of a balancer's table.
+    pub flows: usize,
+    /// Every so many sensors, one gives none, like those of earlier releases.
+    pub mute_every: u64,
+}
+
+impl Default for Notices {
+    fn default() -> Self {
+        Self { longest_delay: Duration::ZERO, loss: 0.0, flows: 64, mute_every: u64::MAX }
+    }
 }
 
 impl Scenario {
@@ -92,6 +115,8 @@ impl Scenario {
             variety,
             lossy_links: harsh && rng.random_bool(0.2),
             balancers,
+            transfers: 0,
+            notices: Notices::default(),
             placement: if rng.random_bool(0.3) { Placement::Flow } else { Placement::Pair },
             secret: rng.random(),
             window: rng.random_range(8..64),
@@ -112,9 +137,36 @@ impl Scenario {
 
     /// Starts with lists, and changes them there and back.
     pub fn add_lists(&mut self, rng: &mut StdRng) {
-        self.rules = WITH_LISTS[0];
+        self.alternate_rules(rng, WITH_LISTS, [0..60, 60..100]);
+    }
+
+    /// Adds traffic to trim, and for a while rules under which it cannot be.
+    pub fn add_transfers(&mut self, rng: &mut StdRng) {
+        self.transfers = 8;
+        self.notices = Notices {
+            longest_delay: Duration::from_millis([0, 500, 8000][rng.random_range(0..3)]),
+            loss: [0.0, 0.3][rng.random_range(0..2)],
+            flows: [4, 64][rng.random_range(0..2)],
+            mute_every: [3, u64::MAX, u64::MAX][rng.random_range(0..3)],
+        };
+        for (_, action) in &mut self.actions {
+            if let Action::PushRules(version @ 0) = action {
+                *version = WITH_TRANSFERS[0];
+            }
+        }
+        self.alternate_rules(rng, WITH_TRANSFERS, [20..50, 50..60]);
+    }
+
+    /// Starts with the first version. The ranges are those of the pushes there and back.
+    fn alternate_rules(
+        &mut self,
+        rng: &mut StdRng,
+        [first, second]: [usize; 2],
+        [there, back]: [Range<usize>; 2],
+    ) {
+        self.rules = first;
         if self.balancers == 1 {
-            let pushes = [(0..60, WITH_LISTS[1]), (60..100, WITH_LISTS[0])];
+            let pushes = [(there, second), (back, first)];
             let push = |(when, version)| (rng.random_range(when), Action::PushRules(version));
             self.actions.extend(pushes.map(push));
             self.actions.sort_by_key(|(percent, _)| std::cmp::Reverse(*percent));

@@ -7,8 +7,8 @@ use std::time::Duration;
 use weir_logs::Outbox;
 use weir_proto::{Orders, OwnSettings};
 use weir_sensor::{Node, Output, Pool, Recipe, Setup, Usage};
-use weir_wire::Time;
 use weir_wire::link::{Event, Receiver};
+use weir_wire::{Time, trim};
 
 use crate::etcd::{Etcd, Registration};
 use crate::library::Library;
@@ -22,6 +22,8 @@ pub struct Sensor {
     pub node: Node,
     pub asked_to_leave: bool,
     pub paused_until: Duration,
+    /// It gives no notices, and must get no trimmed packet.
+    is_mute: bool,
     registration: Registration,
     orders: Arc<Orders>,
     receiver: Receiver,
@@ -67,10 +69,16 @@ impl Sensor {
             threads: 1,
             ..weir_sensor::abilities(Some(own))
         };
+        let (mut node, is_mute) =
+            (Node::new(setup, pool), id.is_multiple_of(scenario.notices.mute_every));
+        if !is_mute {
+            node.give_notices();
+        }
         Self {
             id,
             name,
-            node: Node::new(setup, pool),
+            node,
+            is_mute,
             asked_to_leave: false,
             paused_until: Duration::ZERO,
             registration: Registration::Sensor(registration),
@@ -113,6 +121,7 @@ impl Sensor {
         self.node.poll(network.now, &mut outputs);
         self.send_logs(network);
         self.grant(network);
+        self.notify(scenario, network);
         self.carry_out(outputs, network)
     }
 
@@ -133,6 +142,9 @@ impl Sensor {
                     let slot = self.receiver.accept_stamped(&frame, |event, stamp| {
                         self.usage.cpu +=
                             self.packet_cost * u32::from(matches!(event, Event::Packet { .. }));
+                        if let Event::Packet { packet, .. } = event {
+                            assert!(!self.is_mute || packet.frame.link != trim::LINK_TYPE);
+                        }
                         self.node.link_stamped(event, stamp);
                     });
                     self.balancers.extend(slot.map(|slot| (slot, from)));
@@ -150,6 +162,17 @@ impl Sensor {
             network.send(self.id, self.balancers[&slot], Message::Link(credit.to_vec()))
         };
         self.receiver.grant(|slot| self.node.has_room(slot), send);
+    }
+
+    fn notify(&mut self, scenario: &Scenario, network: &mut Network) {
+        let caught_up: Vec<_> =
+            self.receiver.asking().filter(|&id| self.node.catch_up(id)).collect();
+        for (slot, notice) in self.node.take_notices() {
+            self.receiver.notify(slot, notice);
+        }
+        self.receiver.send_notices(&caught_up, |slot, frame| {
+            network.send_notices(self.id, self.balancers[&slot], frame, scenario.notices);
+        });
     }
 
     fn carry_out(&mut self, outputs: Vec<Output>, network: &mut Network) -> Fate {

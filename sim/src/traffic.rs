@@ -10,18 +10,19 @@ use weir_wire::protocol::GRE;
 use weir_wire::{Frame, OwnedFrame, Placement, Tcp, Time};
 
 use crate::scenario::Scenario;
+use crate::transfers::transfer;
 
 const WORDS: [&str; 7] = ["alpha", "beta", "gamma", "delta", "arm", "ease", "pardon"];
 const CONVERSATIONS: u16 = 24;
 
-type Frames = Vec<Vec<u8>>;
+pub type Frames = Vec<Vec<u8>>;
 
 /// The frames of each tap, in order of time. All of a host's traffic crosses one tap.
 pub fn generate(rng: &mut StdRng, scenario: &Scenario) -> Vec<Vec<OwnedFrame>> {
     // Placed by flow, a datagram whose first fragment comes late is counted as misplaced.
     let (taps, shuffle) = (scenario.balancers, scenario.placement == Placement::Pair);
-    let mut open: Vec<_> =
-        (0..CONVERSATIONS).map(|number| conversation(rng, number, shuffle)).collect();
+    let numbers = 0..CONVERSATIONS + scenario.transfers;
+    let mut open: Vec<_> = numbers.map(|number| conversation(rng, number, shuffle)).collect();
     let (mut captures, mut time) = (vec![Vec::new(); taps], crate::tap::START);
     while !open.is_empty() {
         // Long conversations are drawn more often, so that all last about as long.
@@ -54,6 +55,7 @@ fn conversation(
     let (client, server) =
         (SocketAddr::new(client, 40_000 + number), |port| SocketAddr::new(server, port));
     let frames = match rng.random_range(0..10) {
+        _ if number >= CONVERSATIONS => transfer(rng, [client, server(443)], shuffle),
         0..4 => {
             let turns = (0..rng.random_range(2..6)).map(|_| text(rng).into_bytes()).collect();
             connection(rng, [client, server(7000)], turns)
@@ -97,7 +99,7 @@ fn v6(network: u16, host: u8) -> IpAddr {
     Ipv6Addr::new(0x2001, 0xdb8, network, 0, 0, 0, 0, host.into()).into()
 }
 
-fn text(rng: &mut StdRng) -> String {
+pub fn text(rng: &mut StdRng) -> String {
     let count = rng.random_range(3..14);
     // The last word passes a whole flow, so it is rare.
     let mut word = || WORDS[if rng.random_bool(0.01) { 6 } else { rng.random_range(0..6) }];

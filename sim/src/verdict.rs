@@ -56,6 +56,7 @@ pub fn judge(status: &Status, world: &World<'_>) -> Result<Run, String> {
         alerts: totals.alerts(),
         plans,
         buckets_moved: status.buckets_moved,
+        trimmed: status.balancers.iter().map(|balancer| balancer.trimmed_packets).sum(),
         story: Vec::new(),
     })
 }
@@ -187,7 +188,7 @@ fn inputs<'a>(tap: &'a Tap, world: &World<'_>) -> Vec<(Time, u16, Input<'a>)> {
 
 fn correlate(hits: Vec<Hit>, world: &World<'_>) -> Vec<Event> {
     let (mut correlator, mut events) = (Correlator::new(&world.scenario.analysis), Vec::new());
-    for version in world.library.sound_versions() {
+    for version in world.library.sound_versions(world.scenario.rules) {
         correlator.add_rules(version.rules.tag, Arc::clone(&version.set));
     }
     correlator.expect(&Source { name: String::new(), incarnation: 1 });

@@ -12,7 +12,7 @@ use crate::controller::{Controller, Store};
 use crate::etcd::Etcd;
 use crate::library::Library;
 use crate::network::{CONTROLLER, Network};
-use crate::scenario::{Action, FIRST_SEED_WITH_LISTS, Scenario};
+use crate::scenario::{Action, FIRST_SEED_WITH_LISTS, FIRST_SEED_WITH_TRANSFERS, Scenario};
 use crate::sensor::{Fate, Sensor};
 use crate::tap::{self, Tap};
 use crate::{settings, traffic};
@@ -44,7 +44,9 @@ impl<'a> World<'a> {
     pub fn new(seed: u64, library: &'a Library, amend: impl FnOnce(&mut Scenario)) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
         let mut scenario = Scenario::draw(&mut rng);
-        if seed >= FIRST_SEED_WITH_LISTS {
+        if seed >= FIRST_SEED_WITH_TRANSFERS {
+            scenario.add_transfers(&mut rng);
+        } else if seed >= FIRST_SEED_WITH_LISTS {
             scenario.add_lists(&mut rng);
         }
         amend(&mut scenario);

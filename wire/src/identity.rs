@@ -197,7 +197,7 @@ impl FlowKey {
     }
 
     #[inline]
-    fn words(&self) -> [u64; 6] {
+    pub(crate) fn words(&self) -> [u64; 6] {
         let [[a, b], [c, d]] = self.addresses;
         let [p0, p1] = self.ports.map(u64::from);
         let [v0, v1, v2] = self.vlans.map(u64::from);
@@ -215,7 +215,7 @@ impl Hash for FlowKey {
 }
 
 /// Digits of pi: constants with nothing special about them.
-const MIXERS: [u64; 4] =
+pub(crate) const MIXERS: [u64; 4] =
     [0x243f_6a88_85a3_08d3, 0x1319_8a2e_0370_7344, 0xa409_3822_299f_31d0, 0x082e_fa98_ec4e_6c89];
 
 /// Both halves of the full product, so that every input bit reaches every output bit.

@@ -11,6 +11,7 @@ mod identity;
 pub mod link;
 mod place;
 mod time;
+pub mod trim;
 pub mod udp;
 
 pub use capture::Config;

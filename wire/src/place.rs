@@ -5,7 +5,7 @@ mod hash;
 mod run;
 mod start;
 
-use crate::{Carried, Frame, LinkType, Packet, Skew, Time, Transport, Tunnels, protocol};
+use crate::{Carried, Frame, LinkType, Packet, Skew, Tcp, Time, Transport, Tunnels, protocol};
 use fragments::Datagrams;
 use hash::BucketHash;
 pub use run::{Piece, Run};
@@ -54,6 +54,8 @@ pub struct Placer {
     datagrams: Datagrams,
     order: Order,
     time_corrected: u64,
+    /// Of the frame that was last routed.
+    may_open: bool,
 }
 
 /// Stamps frames as they leave.
@@ -82,6 +84,7 @@ impl Placer {
             datagrams: Datagrams::default(),
             order: Order { balancer, arrived: 0, emitted: 0, now: Time::ZERO },
             time_corrected: 0,
+            may_open: false,
         }
     }
 
@@ -94,12 +97,23 @@ impl Placer {
     /// by a later call, with that call's time.
     #[inline(always)]
     pub fn place(&mut self, frame: Frame<'_>, mut emit: impl FnMut(Placed<'_>)) {
+        self.place_watching(
+            frame,
+            #[inline(always)]
+            |placed, _| emit(placed),
+        );
+    }
+
+    /// As [`Placer::place`], and says of each frame whether it may open a TCP connection: it has a
+    /// SYN, or is of a kind in which one can hide, such as a fragment.
+    #[inline(always)]
+    pub fn place_watching(&mut self, frame: Frame<'_>, mut emit: impl FnMut(Placed<'_>, bool)) {
         self.time_corrected += u64::from(frame.time < self.order.now);
         self.order.arrived += 1;
         match self.plain_bucket(&frame) {
-            Some(bucket) if !self.datagrams.is_due(frame.time) => {
+            Some((bucket, is_syn)) if !self.datagrams.is_due(frame.time) => {
                 self.order.now = self.order.now.max(frame.time);
-                emit(self.order.stamp(frame, bucket, self.order.arrived));
+                emit(self.order.stamp(frame, bucket, self.order.arrived), is_syn);
             }
             // In pieces, so that the common case keeps its frame in registers.
             _ => self.place_any(frame.time, frame.link, frame.data, frame.wire_len, &mut emit),
@@ -108,21 +122,32 @@ impl Placer {
 
     /// As [`Placer::place`] for each of some whole Ethernet frames that arrived together.
     #[inline(always)]
-    pub fn place_burst(
+    pub fn place_burst(&mut self, time: Time, frames: &[&[u8]], mut emit: impl FnMut(Piece<'_>)) {
+        self.place_burst_watching(time, frames, |piece, _| emit(piece));
+    }
+
+    /// With each piece comes a bit for each of its frames, as from [`Placer::place_watching`].
+    #[inline(always)]
+    pub fn place_burst_watching(
         &mut self,
         time: Time,
         mut frames: &[&[u8]],
-        mut emit: impl FnMut(Piece<'_>),
+        mut emit: impl FnMut(Piece<'_>, u32),
     ) {
         let mut buckets = [0; Run::LONGEST];
         while let Some(first) = frames.first() {
-            let mut count = 0;
+            let (mut count, mut openings) = (0, 0);
             for (bucket, data) in buckets.iter_mut().zip(frames) {
-                let Some(plain) = self.plain_bucket(&Frame::ethernet(time, data)) else { break };
+                let Some((plain, is_syn)) = self.plain_bucket(&Frame::ethernet(time, data)) else {
+                    break;
+                };
+                openings |= u32::from(is_syn) << count;
                 (*bucket, count) = (plain, count + 1);
             }
             if count == 0 || self.datagrams.is_due(time) {
-                self.place(Frame::ethernet(time, first), |placed| emit(Piece::Single(placed)));
+                self.place_watching(Frame::ethernet(time, first), |placed, may_open| {
+                    emit(Piece::Single(placed), may_open.into());
+                });
                 frames = &frames[1..];
                 continue;
             }
@@ -134,7 +159,7 @@ impl Placer {
             order.arrived += count as u64;
             order.emitted += count as u64;
             let (time, balancer, buckets) = (order.now, order.balancer, &buckets[..count]);
-            emit(Piece::Run(Run { time, balancer, first_number, frames: run, buckets }));
+            emit(Piece::Run(Run { time, balancer, first_number, frames: run, buckets }), openings);
             frames = rest;
         }
     }
@@ -146,12 +171,14 @@ impl Placer {
         link: LinkType,
         data: &[u8],
         wire_len: u32,
-        emit: &mut dyn FnMut(Placed<'_>),
+        emit: &mut dyn FnMut(Placed<'_>, bool),
     ) {
         let frame = Frame { time, link, data, wire_len };
-        self.advance(time, &mut *emit);
-        if let Some(bucket) = self.route(&frame, emit) {
-            emit(self.order.stamp(frame, bucket, self.order.arrived));
+        let mut emit_fragment = |placed: Placed<'_>| emit(placed, true);
+        self.advance(time, &mut emit_fragment);
+        self.may_open = false;
+        if let Some(bucket) = self.route(&frame, &mut emit_fragment) {
+            emit(self.order.stamp(frame, bucket, self.order.arrived), self.may_open);
         }
     }
 
@@ -197,20 +224,21 @@ impl Placer {
     }
 
     /// The common case without the decoder: Ethernet, IPv4 without options, TCP or plain UDP.
+    /// Says too whether it is a SYN.
     #[inline(always)]
-    fn plain_bucket(&self, frame: &Frame<'_>) -> Option<u16> {
-        let head = frame.data.first_chunk::<38>().filter(|_| frame.link == LinkType::ETHERNET)?;
+    fn plain_bucket(&self, frame: &Frame<'_>) -> Option<(u16, bool)> {
+        let head = frame.data.first_chunk::<48>().filter(|_| frame.link == LinkType::ETHERNET)?;
         let be16 = |at: usize| u16::from_be_bytes([head[at], head[at + 1]]);
         let be32 =
             |at: usize| u32::from_be_bytes([head[at], head[at + 1], head[at + 2], head[at + 3]]);
         let is_whole_ipv4 = be16(12) == 0x0800 && head[14] == 0x45 && be16(20) & 0x3fff == 0;
         let ports = (be16(34), be16(36));
-        let is_plain = match head[23] {
-            protocol::TCP => true,
-            protocol::UDP => !self.tunnels.may_use(ports),
-            _ => false,
+        let is_syn = match head[23] {
+            protocol::TCP => head[47] & Tcp::SYN != 0,
+            protocol::UDP if !self.tunnels.may_use(ports) => false,
+            _ => return None,
         };
-        (is_whole_ipv4 && is_plain).then_some(self.hash.of_v4((be32(26), be32(30)), ports))
+        is_whole_ipv4.then_some((self.hash.of_v4((be32(26), be32(30)), ports), is_syn))
     }
 
     /// The bucket of any frame, or `None` if it is now held.
@@ -224,6 +252,7 @@ impl Placer {
     /// `holdable` is the frame, unless other fragments depend on an answer for it now.
     fn bucket(&mut self, packet: &Packet<'_>, holdable: Option<&Frame<'_>>) -> Option<u16> {
         if packet.ip.is_fragment() {
+            self.may_open = true;
             return self.fragment_bucket(packet, holdable);
         }
         if let Some(quoted) = packet.quoted() {
@@ -232,12 +261,17 @@ impl Placer {
         let own = self.hash.of(&packet.ip, packet.ports());
         match self.tunnels.open(packet).filter(|carried| carried.is_transparent) {
             Some(carried) if carried.fragment.is_some() => {
+                self.may_open = true;
                 self.piece_bucket(packet, &carried, own, holdable)
             }
             Some(carried) => {
+                self.may_open |= carried.contents.further().next().is_some();
                 carried.contents.packet().map_or(Some(own), |inner| self.bucket(&inner, holdable))
             }
-            None => Some(own),
+            None => {
+                self.may_open |= packet.tcp().is_some_and(|header| header.has(Tcp::SYN));
+                Some(own)
+            }
         }
     }
 

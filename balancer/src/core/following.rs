@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use weir_proto::{Orders, Plan, Sensor};
 use weir_wire::link::{Ends, Sender};
-use weir_wire::{Placement, Placer, Skew, TunnelConfig, Tunnels};
+use weir_wire::{Placement, Placer, Skew, Time, TunnelConfig, Tunnels};
 
 use super::grid::Grid;
+use super::trimming::Trimmer;
 use super::{Core, Duty, Link, sum};
 
 /// What links are made for. They last as long as it stays the same.
@@ -80,7 +81,8 @@ impl Core {
                     sensor_incarnation: sensor.incarnation,
                 };
                 let sender = Sender::new(ends, &slot.secret, frame_size(sensor));
-                Link::new(sensor.clone(), sender.lossless(self.lossless))
+                let sender = sender.lossless(self.lossless).inviting_notices(self.trim_flows > 0);
+                Link::new(sensor.clone(), sender)
             });
             link.in_use = in_use;
             // The sensor may have closed its end between two proposals.
@@ -95,13 +97,17 @@ impl Core {
     fn enter(&mut self, slot: &Slot, plan: &Plan, mut links: Vec<Link>) {
         let skew = self.duty.as_ref().map_or(Skew::NONE, |duty| duty.skew);
         links.iter_mut().for_each(|link| link.sender.set_skew(skew));
+        let (lossless, flows, incarnation) = (self.lossless, self.trim_flows, self.incarnation);
+        let grid_from = |cut, links| {
+            Grid::new(plan, links, lossless, trimmer_of(plan, flows, incarnation, cut))
+        };
         match &mut self.duty {
             Some(duty) if duty.grid.epoch == plan.epoch => {
                 return duty.grid.seat_links(plan, links);
             }
             Some(duty) => {
                 duty.placer.set_tunnels(tunnels_of(plan));
-                let old = std::mem::replace(&mut duty.grid, Grid::new(plan, links, self.lossless));
+                let old = std::mem::replace(&mut duty.grid, grid_from(duty.placer.now(), links));
                 self.retire(&old);
             }
             None => {
@@ -110,7 +116,7 @@ impl Core {
                 placer.set_tunnels(tunnels_of(plan));
                 let input_time = self.timeline.aligned(self.input_time).unwrap_or_default();
                 placer.advance(self.time.max(input_time), |_| {});
-                let grid = Grid::new(plan, links, self.lossless);
+                let grid = grid_from(placer.now(), links);
                 self.duty = Some(Duty { placement, placer, grid, skew });
             }
         }
@@ -120,7 +126,7 @@ impl Core {
     /// Gives up the duty. Fragments that still wait are counted as sent.
     fn stand_down(&mut self) {
         let Some(Duty { mut placer, mut grid, .. }) = self.duty.take() else { return };
-        placer.finish(|packet| grid.forward(&packet));
+        placer.finish(|packet| grid.forward_fragment(&packet));
         (self.time, self.placed_before) =
             (placer.now(), sum(self.placed_before, placer.counters()));
         self.retire(&grid);
@@ -130,7 +136,14 @@ impl Core {
     fn retire(&mut self, grid: &Grid) {
         self.last_tallies = [self.last_tallies[1].take(), Some(grid.tally())];
         self.losses = self.losses.plus(grid.losses());
+        self.savings = self.savings.plus(grid.savings());
     }
+}
+
+/// The incarnation is random, and so serves as the key of the table's hash.
+fn trimmer_of(plan: &Plan, flows: usize, incarnation: u64, cut: Time) -> Option<Trimmer> {
+    (flows > 0)
+        .then(|| Trimmer::new(flows, plan.now().shards, incarnation, tunnels_of(plan), cut))?
 }
 
 fn placement_of(plan: &Plan) -> Placement {

@@ -2,9 +2,10 @@
 
 use weir_proto::{BalancerTally, Plan};
 use weir_wire::link::Sender;
-use weir_wire::{Placed, Run};
+use weir_wire::{Placed, Run, Time, trim};
 
 use super::Link;
+use super::trimming::{Savings, Trimmer, Verdict};
 
 /// What may wait for one link's port. Past it a live balancer drops, and a lossless one waits.
 const MAX_BACKLOG: usize = 8 << 20;
@@ -50,10 +51,21 @@ pub(super) struct Grid {
     seats: Vec<usize>,
     links: Vec<Link>,
     losses: Losses,
+    trimmer: Option<Trimmer>,
+    /// For a trimmed frame.
+    room: Vec<u8>,
+    /// The group that the trimmer wants asked.
+    question: Option<u16>,
 }
 
 impl Grid {
-    pub fn new(plan: &Plan, links: Vec<Link>, lossless: bool) -> Self {
+    pub fn new(
+        plan: &Plan,
+        links: Vec<Link>,
+        lossless: bool,
+        mut trimmer: Option<Trimmer>,
+    ) -> Self {
+        trimmer.iter_mut().for_each(|trimmer| trimmer.asks = lossless);
         let layout = plan.now();
         let mut grid = Self {
             epoch: plan.epoch,
@@ -69,6 +81,9 @@ impl Grid {
             seats: Vec::new(),
             links: Vec::new(),
             losses: Losses::default(),
+            trimmer,
+            room: Vec::new(),
+            question: None,
         };
         grid.seat_links(plan, links);
         grid
@@ -84,8 +99,12 @@ impl Grid {
     }
 
     #[inline(always)]
-    pub fn forward(&mut self, packet: &Placed<'_>) {
+    pub fn forward(&mut self, packet: &Placed<'_>, may_open: bool) {
         let Some(group) = self.count(packet.bucket) else { return };
+        if (may_open || packet.frame.data.len() >= trim::MIN_FRAME) && self.trimmer.is_some() {
+            // A copy, so that the common case keeps its packet in registers.
+            return self.trim_and_deliver(group, &{ *packet }, may_open);
+        }
         self.deliver(
             group,
             1,
@@ -94,9 +113,40 @@ impl Grid {
         );
     }
 
-    /// Sorts the frames by group first, so that each link is looked up once.
+    /// For one that had to wait.
+    #[cold]
+    pub fn forward_fragment(&mut self, packet: &Placed<'_>) {
+        self.forward(packet, true);
+    }
+
+    #[inline(never)]
+    fn trim_and_deliver(&mut self, group: u16, packet: &Placed<'_>, may_open: bool) {
+        let Some(trimmer) = &mut self.trimmer else { return };
+        let (mut packet, mut room) = (*packet, std::mem::take(&mut self.room));
+        if may_open {
+            trimmer.note_opening(&packet);
+        } else {
+            match trimmer.judge(&packet, &mut room) {
+                Verdict::Whole => {}
+                Verdict::Ask => self.question = Some(group),
+                Verdict::Trimmed(frame) => packet.frame = frame,
+            }
+        }
+        self.deliver(group, 1, |sender| sender.push(&packet));
+        self.room = room;
+    }
+
+    /// Sorts the frames by group first, so that each link is looked up once. `openings` has a bit
+    /// for each SYN.
     #[inline(always)]
-    pub fn forward_run(&mut self, run: &Run<'_>) {
+    pub fn forward_run(&mut self, run: &Run<'_>, openings: u32) {
+        if let Some(trimmer) = &mut self.trimmer {
+            let lengths = run.frames().iter().map(|frame| frame.len());
+            if lengths.max().is_some_and(|longest| longest >= trim::MIN_FRAME) {
+                return self.forward_singly(run, openings);
+            }
+            run.select(openings).for_each(|packet| trimmer.note_opening(&packet));
+        }
         let (mut groups, mut left) = ([0; Run::LONGEST], 0u32);
         for (index, (group, &bucket)) in groups.iter_mut().zip(run.buckets()).enumerate() {
             let Some(found) = self.count(bucket) else { continue };
@@ -111,6 +161,13 @@ impl Grid {
                 |sender| sender.push_all(run.select(chosen)),
             );
             left &= !chosen;
+        }
+    }
+
+    #[inline(never)]
+    fn forward_singly(&mut self, run: &Run<'_>, openings: u32) {
+        for (index, packet) in run.select(u32::MAX).enumerate() {
+            self.forward(&packet, openings >> index & 1 == 1);
         }
     }
 
@@ -145,6 +202,36 @@ impl Grid {
                 None => self.losses.sensor_gone += u64::from(packets),
             }
         }
+    }
+
+    /// The indices in the links of a group's shards.
+    pub fn seats_of(&self, group: u16) -> &[usize] {
+        self.seats.chunks(self.shards.max(1)).nth(group.into()).unwrap_or_default()
+    }
+
+    #[inline(always)]
+    pub fn take_question(&mut self) -> Option<u16> {
+        self.question.take()
+    }
+
+    pub fn stop_asking(&mut self) {
+        self.trimmer.iter_mut().for_each(|trimmer| trimmer.asks = false);
+    }
+
+    /// No packet later than `now` has been sent.
+    pub fn take_notices(&mut self, now: Time) {
+        for (index, link) in self.links.iter_mut().enumerate() {
+            for notice in link.sender.take_notices() {
+                let seat = self.seats.iter().position(|&seat| seat == index);
+                if let Some((trimmer, seat)) = self.trimmer.as_mut().zip(seat) {
+                    trimmer.take_notice(&notice, seat % self.shards, now);
+                }
+            }
+        }
+    }
+
+    pub fn savings(&self) -> Savings {
+        self.trimmer.as_ref().map(|trimmer| trimmer.savings).unwrap_or_default()
     }
 
     /// Whether a packet of any bucket would reach all its shards.

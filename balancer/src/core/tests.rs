@@ -1,5 +1,7 @@
 //! The core against real link receivers.
 
+mod trimming;
+
 use std::time::Duration;
 
 use weir_proto::{BalancerSlot, Layout, Orders, Plan, Sensor};
@@ -48,12 +50,15 @@ struct Rig {
 
 impl Rig {
     fn new(lossless: bool, orders: &Orders) -> Self {
+        Self::around(Core::new("b", 99, lossless, Duration::from_millis(10)), orders)
+    }
+
+    fn around(core: Core, orders: &Orders) -> Self {
         let receiver = |incarnation| {
             let mut receiver = Receiver::new(incarnation, 4);
             receiver.set_balancers([(1, &SECRET[..])]);
             receiver
         };
-        let core = Core::new("b", 99, lossless, Duration::from_millis(10));
         let (receivers, heard) =
             (1..=4).map(|incarnation| (receiver(incarnation), Vec::new())).unzip();
         let mut rig = Self { core, receivers, heard, pushed: 0 };

@@ -63,6 +63,7 @@ impl Cluster {
         let reads_files = !config.input.files.is_empty();
         let lossless = reads_files && config.pps.is_none();
         let core = Core::new(node.name(), node.incarnation(), lossless, config.heartbeat);
+        let core = core.trimming(if config.trim { config.trim_flows.get() as usize } else { 0 });
         Ok(Self {
             core: if reads_files { core } else { core.live(SystemTime::now().into()) },
             started: Instant::now(),
@@ -170,7 +171,7 @@ impl Output for Cluster {
 
     #[inline]
     fn is_holding(&self) -> bool {
-        self.core.is_holding()
+        self.core.is_holding() || self.core.awaits_notices()
     }
 
     #[inline(always)]

@@ -198,6 +198,8 @@ impl Director {
             bytes: report.bytes,
             dropped: report.dropped.clone(),
             link_bytes: report.link_bytes,
+            trimmed_packets: report.trimmed_packets,
+            trimmed_bytes: report.trimmed_bytes,
             busy_seconds: seconds(report.busy_nanos),
             cpu_seconds: seconds(report.cpu_nanos),
         }

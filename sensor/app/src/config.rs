@@ -23,6 +23,8 @@ pub struct Config {
     pub max_head_size: ByteSize,
     /// The most transactions that one flow may have open; beyond it the oldest is dropped.
     pub max_transactions: usize,
+    /// Rules on raw payload still read QUIC after its handshake. Without them it can be trimmed.
+    pub inspect_encrypted_quic: bool,
     /// By protocol, its `tcp_ports` or `udp_ports` in place of the usual ones, or `enabled: false`.
     #[serde(deserialize_with = "known_protocols")]
     pub protocols: BTreeMap<String, ProtocolConfig>,
@@ -44,6 +46,7 @@ impl Default for Config {
             whole_files: weir_files::Config::default(),
             max_head_size: ByteSize::kib(128),
             max_transactions: 512,
+            inspect_encrypted_quic: true,
             protocols: BTreeMap::new(),
             wanted_frames: Vec::new(),
         }

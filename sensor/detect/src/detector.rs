@@ -71,6 +71,7 @@ pub struct CompiledRules {
     hash_without_lists: Option<RuleSetHash>,
     loaded: usize,
     audits_tcp: bool,
+    tags_without_payload: bool,
     pub(crate) examines_headers: bool,
     file_needs: weir_files::Needs,
     wanted_frames: Vec<Protocol>,
@@ -164,6 +165,7 @@ impl Detector {
             transaction_rules: TransactionRules::new(&signatures, &builder)?,
             audits_tcp: signatures.iter().any(|signature| !signature.tcp_tests().is_empty()),
             signatures_memory: signatures.iter().map(Signature::memory).sum(),
+            tags_without_payload: signatures.iter().any(Signature::tags_without_payload),
             signatures,
             written,
             labels: Labels::of(rules),
@@ -196,6 +198,11 @@ impl Detector {
     #[inline]
     pub fn audits_tcp(&self) -> bool {
         self.audits_tcp
+    }
+
+    /// Whether a rule that reads only headers can start a `tag`, which logs whole packets.
+    pub fn tags_without_payload(&self) -> bool {
+        self.tags_without_payload
     }
 
     /// The signature of `rule` that is matched against transactions in `direction`.

@@ -187,6 +187,11 @@ impl Marks {
         self.silence().bypassed = true;
     }
 
+    /// A `tag` may cover its next packet.
+    pub fn is_tagging(&self) -> bool {
+        self.0.as_ref().is_some_and(|stored| !stored.tags.is_empty())
+    }
+
     /// No rule is evaluated any more.
     #[inline]
     pub(crate) fn is_silenced(&self) -> bool {

@@ -119,6 +119,14 @@ impl Signature {
         sizes.fold((0, u64::MAX), |(low, high), size| (low.max(size.0), high.min(size.1)))
     }
 
+    /// Whether it can start a `tag` in the middle of a flow whose payload no rule sees.
+    pub fn tags_without_payload(&self) -> bool {
+        self.extras.as_ref().is_some_and(|extras| !extras.tags.is_empty())
+            && !matches!(self.kind, Kind::Addresses | Kind::Transaction)
+            && self.payload_bounds().0 == 0
+            && self.checks.iter().all(|check| check.payload_ops().is_none())
+    }
+
     pub fn memory(&self) -> usize {
         let programs = self.checks.iter().map(|check| match check {
             Check::Buffer { ops, .. } => ops.iter().map(Op::memory).sum(),
@@ -149,10 +157,9 @@ impl Signature {
             .filter(|&size| size == subject.payload.len());
         extras.payload_size.iter().all(|wanted| size.is_some_and(|size| wanted.holds(size as u64)))
             && extras.state.as_ref().is_none_or(|state| state.hold(marks))
-            && extras
-                .header_tests
-                .iter()
-                .all(|test| subject.packet.is_some_and(|packet| test.holds(packet)))
+            && extras.header_tests.iter().all(|test| {
+                subject.packet.is_some_and(|packet| test.holds(packet, subject.payload))
+            })
             && extras.flow_tests.iter().all(|test| test.holds(subject, marks, facts))
             && extras.address_tests.iter().all(|test| test.holds(subject, lists))
     }

@@ -3,6 +3,7 @@
 mod eviction;
 mod forgetting;
 mod pipeline;
+mod trimmed;
 
 use std::collections::BTreeMap;
 
@@ -11,6 +12,7 @@ use weir_detect::Scratch;
 use weir_eve::Records;
 use weir_flow::Deadlines;
 use weir_proto::{FlowEnd, Hit};
+use weir_wire::trim::Trimmed;
 use weir_wire::{BUCKETS, Malformed, Packet, Placed, Skew, Time};
 
 use crate::bucket::{Adoption, COMPONENTS, State};
@@ -63,6 +65,9 @@ impl Engine {
         loan: Option<&Loan>,
         hits: &mut Vec<Hit>,
     ) {
+        if let Some(trimmed) = Trimmed::parse(&placed.frame) {
+            return self.inspect_trimmed(placed, &trimmed, hits);
+        }
         let (index, time) = (index_of(placed.bucket), placed.frame.time);
         let began = self.inspector.meter.begin(index as u16, placed.frame.wire_len);
         if self.places[index].earliest < time {

@@ -11,6 +11,7 @@ mod follower;
 mod guard;
 mod hits;
 mod logging;
+mod notices;
 mod parsing;
 mod recorder;
 mod tunnels;
@@ -37,6 +38,8 @@ pub(crate) use detection::subject_of;
 use files::Keeper;
 use logging::Logs;
 pub use logging::log_types;
+pub(crate) use notices::Noticed;
+use notices::Notices;
 use recorder::Recorder;
 
 /// The most datagrams, each inside the one before, that one frame may complete.
@@ -55,6 +58,7 @@ pub(crate) struct Inspector {
     pub logs: Logs,
     pub keeper: Keeper,
     pub recorder: Recorder,
+    pub notices: Notices,
     pub tallies: Tallies,
     pub losses: Losses,
     pub malformed: [u64; Malformed::ALL.len()],
@@ -105,6 +109,7 @@ impl Inspector {
             logs: Logs::new(settings),
             keeper: Keeper::new(settings.filestore.as_ref()),
             recorder: Recorder::default(),
+            notices: Notices::default(),
             tallies: Tallies::default(),
             losses: Losses::default(),
             malformed: [0; _],

@@ -49,6 +49,8 @@ counters! {
         ParserPanics = "parser_panics",
         /// Parts of handed-off state that this version cannot read, and skipped.
         UnreadableState = "unreadable_state",
+        /// Packets that a balancer trimmed, though their payload would have been read.
+        TrimmedPayloadWanted = "trimmed_payload_wanted",
     }
 }
 

@@ -6,6 +6,8 @@ use weir_detect::{Class, Marks};
 use weir_flow::{Attachment, Flow, allocation};
 use weir_wire::{Direction, Endpoints, Skew, Time, Vlans};
 
+use crate::inspector::Noticed;
+
 // The id and version of each section of a session, as in a bucket. Parsers have their own in APP.
 const APP: (u8, u16) = (1, 1);
 const MARKS: (u8, u16) = (2, 3);
@@ -42,6 +44,8 @@ pub(crate) struct Session {
     pub charged: Owned<u32>,
     /// The parser or the rules may have allocated since.
     pub app_changed: bool,
+    /// By the end of the key that sends. It is not handed off.
+    pub noticed: [Noticed; 2],
 }
 
 /// The outermost packet around a tunnelled one.

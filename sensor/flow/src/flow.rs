@@ -116,6 +116,15 @@ impl<T> Flow<T> {
         self.deadline
     }
 
+    /// No later packet can move the deadline of an established flow before this, even by closing it.
+    pub fn earliest_deadline(&self, timeouts: &Timeouts) -> Time {
+        let (protocol, server_port) =
+            (self.key.protocol, self.key.ports[usize::from(!self.swapped)]);
+        let timeout = |state| timeouts.of(protocol, state, server_port);
+        let closed = after(self.renewed, timeout(State::Closed));
+        after(self.renewed, timeout(State::Established)).min(closed).min(self.deadline)
+    }
+
     /// The same on every sensor, and never 0.
     pub fn id(&self) -> u64 {
         self.key.flow_id(self.start).max(1)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use weir_proto::{Hit, SensorTally};
+use weir_wire::trim::Trimmed;
 use weir_wire::{Placed, Time};
 
 use super::incoming::Incoming;
@@ -65,7 +66,8 @@ impl Share {
     #[inline]
     pub fn count(&mut self, placed: &Placed<'_>) {
         self.packets += 1;
-        self.bytes += placed.frame.data.len() as u64;
+        let original = Trimmed::parse(&placed.frame).map(|trimmed| trimmed.original_len());
+        self.bytes += original.unwrap_or(placed.frame.data.len()) as u64;
     }
 
     #[inline]

@@ -9,6 +9,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use weir_engine::Engine;
 use weir_eve::Records;
 use weir_proto::Hit;
+use weir_wire::trim::Notice;
 use weir_wire::{Placed, Time};
 
 use super::Usage;
@@ -30,6 +31,7 @@ pub struct Dispatcher {
     spare: Vec<Task>,
     hits: Vec<Hit>,
     records: Vec<Records>,
+    notices: Vec<(u16, Notice)>,
     queue_limit: usize,
     now: Time,
     moves: u64,
@@ -125,6 +127,7 @@ impl Dispatcher {
             spare: Vec::new(),
             hits: Vec::new(),
             records: Vec::new(),
+            notices: Vec::new(),
             queue_limit,
             now: Time(0),
             moves: 0,
@@ -190,6 +193,7 @@ impl Dispatcher {
         self.assigner.done(done.lane, done.task.frames.weight());
         self.hits.append(&mut done.hits);
         self.records.extend(done.records);
+        self.notices.append(&mut done.notices);
         done.task.frames.clear();
         self.spare.push(done.task);
     }
@@ -223,6 +227,11 @@ impl Dispatcher {
     pub fn collect_records(&mut self, records: &mut Vec<Records>) {
         self.reap();
         records.append(&mut self.records);
+    }
+
+    pub fn take_notices(&mut self) -> Vec<(u16, Notice)> {
+        self.reap();
+        std::mem::take(&mut self.notices)
     }
 
     /// Runs the call that `for_lane` makes on each worker, and waits for the answers.

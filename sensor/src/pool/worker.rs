@@ -9,6 +9,7 @@ use smallvec::SmallVec;
 use weir_engine::{Bucket, Engine, Executor, Helper, Jobs};
 use weir_eve::Records;
 use weir_proto::Hit;
+use weir_wire::trim::Notice;
 use weir_wire::{Placed, Time};
 
 use super::allowance::Allowance;
@@ -98,6 +99,7 @@ pub struct Done {
     pub task: Task,
     pub hits: Vec<Hit>,
     pub records: Option<Records>,
+    pub notices: Vec<(u16, Notice)>,
     /// The thread's total.
     pub cpu: Duration,
 }
@@ -184,6 +186,7 @@ impl Post {
                         task,
                         hits,
                         records: worker.take_records(),
+                        notices: std::mem::take(worker.engine.notices()),
                         cpu: cpu::thread_time(),
                     });
                 }

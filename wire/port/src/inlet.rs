@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use weir_wire::Time;
 use weir_wire::link::{Event, Receiver, ReceiverCounters, Refusal, SensorTime};
+use weir_wire::trim::Notice;
 use weir_wire::udp::Route;
 
 use crate::ethernet::{self, Ethernet};
@@ -184,18 +185,35 @@ impl Inlet {
     }
 
     fn grant(&mut self, has_room: impl Fn(u16) -> bool) {
-        self.receiver.grant(has_room, |id, credit| match &mut self.port {
-            Port::Vhost(connections) => connections.send(id, credit),
-            Port::Socket(socket, ways_back) => {
-                if let Some(to) = ways_back.get(&id) {
-                    socket.offer(credit, *to);
+        self.receiver.grant(has_room, |id, credit| self.port.send(id, credit));
+    }
+
+    /// See [`Receiver::asking`].
+    pub fn asking(&self) -> impl Iterator<Item = u16> {
+        self.receiver.asking()
+    }
+
+    /// Sends each notice to its balancer. Those in `caught_up` are told to wait no longer.
+    pub fn notify(&mut self, notices: Vec<(u16, Notice)>, caught_up: &[u16]) {
+        notices.into_iter().for_each(|(id, notice)| self.receiver.notify(id, notice));
+        self.receiver.send_notices(caught_up, |id, frame| self.port.send(id, frame));
+    }
+}
+
+impl Port {
+    fn send(&mut self, balancer: u16, frame: &[u8]) {
+        match self {
+            Self::Vhost(connections) => connections.send(balancer, frame),
+            Self::Socket(socket, ways_back) => {
+                if let Some(to) = ways_back.get(&balancer) {
+                    socket.offer(frame, *to);
                 }
             }
-            Port::Device(device, ways_back) => {
-                if let Some(route) = ways_back.get(&id) {
-                    device.send(route, &[credit]);
+            Self::Device(device, ways_back) => {
+                if let Some(route) = ways_back.get(&balancer) {
+                    device.send(route, &[frame]);
                 }
             }
-        });
+        }
     }
 }

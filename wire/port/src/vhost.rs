@@ -14,8 +14,8 @@ pub(crate) const FRAME_SIZE: u16 = 9000;
 const RING: u16 = 512;
 /// The ring keeps room for heartbeats, and for the packet that uses up the credit.
 pub(crate) const WINDOW: u64 = RING as u64 * 7 / 8;
-/// Enough for a frame of credit.
-const SMALL: u16 = 128;
+/// Enough for what a sensor sends.
+const SMALL: u16 = weir_wire::link::MAX_ANSWER as u16;
 /// What fits a `sockaddr_un`.
 const MAX_PATH: usize = 107;
 

@@ -11,8 +11,8 @@ const VERSION: u8 = 1;
 const LOSSLESS: u8 = 0x08;
 
 /// What a sensor understands beyond the first release's frames, as its credit says.
-/// 1: records that give a skew.
-pub const REVISION: u64 = 1;
+/// 1: records that give a skew. 2: invitations, and so trimmed frames.
+pub const REVISION: u64 = 2;
 /// In place of a bucket: the record gives the skew of the packets after it in the same frame.
 const SKEW: u16 = u16::MAX;
 
@@ -74,6 +74,10 @@ pub(super) enum Kind {
     Heartbeat = 1,
     End = 2,
     Credit = 3,
+    /// A heartbeat from a balancer that takes notices. Its `number` is that of a question, or 0.
+    Invitation = 4,
+    /// From a sensor. Its `number` is that of the question that it answers, or 0.
+    Notices = 5,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -149,7 +153,8 @@ impl Header {
         if bytes[3] >> 4 != VERSION {
             return Err(Refusal::Version(bytes[3] >> 4));
         }
-        let kinds = [Kind::Packets, Kind::Heartbeat, Kind::End, Kind::Credit];
+        use Kind::{Credit, End, Heartbeat, Invitation, Notices, Packets};
+        let kinds = [Packets, Heartbeat, End, Credit, Invitation, Notices];
         let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
         let header = Self {
             kind: *kinds.get(usize::from(bytes[3] & 0x07)).ok_or(Refusal::Malformed)?,

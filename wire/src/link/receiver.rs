@@ -1,7 +1,9 @@
 //! The sensor's end of its links, one from each balancer.
 
 use super::format::{Ends, Header, Key, Kind, RECORD, REVISION, Record, Refusal, SensorTime};
+use super::notices::Notices;
 use crate::capture::MAX_FRAME;
+use crate::trim::Notice;
 use crate::{BUCKETS, Frame, Placed, Skew, Time};
 
 /// What a link delivers. From one balancer, times never run backwards, even across its restarts.
@@ -67,6 +69,7 @@ struct Link {
     pieces: Vec<u8>,
     granted: u64,
     owes_answer: bool,
+    notices: Notices,
 }
 
 #[derive(Clone, Copy)]
@@ -152,7 +155,8 @@ impl Receiver {
         if let Some(old) = balancer.link.take_if(|link| link.ends != ends) {
             balancer.retired = Some(old.ends.balancer_incarnation);
         }
-        Ok((balancer.link.get_or_insert_with(|| Link::new(ends, header)), &mut balancer.time))
+        let link = balancer.link.get_or_insert_with(|| Link::new(ends, header, balancer.time));
+        Ok((link, &mut balancer.time))
     }
 
     /// Gives `send` the frames of credit that are due, each with its balancer's id. A balancer for
@@ -178,6 +182,29 @@ impl Receiver {
         }
     }
 
+    /// Keeps a notice for a balancer, if that has invited them.
+    pub fn notify(&mut self, balancer: u16, notice: Notice) {
+        let links = self.balancers.iter_mut().flat_map(|balancer| &mut balancer.link);
+        links
+            .filter(|link| link.ends.balancer == balancer)
+            .for_each(|link| link.notices.add(notice));
+    }
+
+    /// The balancers that wait until all their packets are inspected, and the notices sent.
+    pub fn asking(&self) -> impl Iterator<Item = u16> {
+        let links = self.balancers.iter().flat_map(|balancer| &balancer.link);
+        links.filter(|link| link.notices.is_asked()).map(|link| link.ends.balancer)
+    }
+
+    /// Gives `send` frames of notices. The balancers in `caught_up` are told to wait no longer.
+    pub fn send_notices(&mut self, caught_up: &[u16], mut send: impl FnMut(u16, &[u8])) {
+        for link in self.balancers.iter_mut().flat_map(|balancer| &mut balancer.link) {
+            let (id, header) =
+                (link.ends.balancer, Header::new(Kind::Notices, &link.ends, link.token));
+            link.notices.send(header, caught_up.contains(&id), |frame| send(id, frame));
+        }
+    }
+
     /// Whether no balancer that has been heard sends without credit.
     pub fn lossless(&self) -> bool {
         self.balancers.iter().flat_map(|balancer| &balancer.link).all(|link| link.lossless)
@@ -189,7 +216,7 @@ impl Receiver {
 }
 
 impl Link {
-    fn new(ends: Ends, first: &Header) -> Self {
+    fn new(ends: Ends, first: &Header, since: Time) -> Self {
         Self {
             ends,
             token: first.token,
@@ -201,6 +228,7 @@ impl Link {
             pieces: Vec::new(),
             granted: 0,
             owes_answer: false,
+            notices: Notices::since(since),
         }
     }
 
@@ -212,7 +240,7 @@ impl Link {
         time: &mut Time,
         deliver: &mut impl FnMut(Event<'_>, Time),
     ) -> Result<(), Refusal> {
-        if header.kind == Kind::Credit {
+        if matches!(header.kind, Kind::Credit | Kind::Notices) {
             return Err(Refusal::Malformed);
         }
         if header.sequence < self.next_sequence || header.epoch < self.epoch {
@@ -235,6 +263,9 @@ impl Link {
         if header.kind != Kind::Packets {
             // Credit can be lost, so each heartbeat is answered with the latest.
             self.owes_answer = true;
+            if header.kind == Kind::Invitation {
+                self.notices.invite(header.number);
+            }
             *time = header.time.max(*time);
             let Header { balancer, epoch, kind, .. } = *header;
             deliver(

@@ -5,7 +5,11 @@ use std::collections::VecDeque;
 use super::format::{
     Ends, HEADER, Header, Key, Kind, MIN_FRAME, RECORD, Record, Refusal, SensorTime,
 };
+use crate::trim::Notice;
 use crate::{Placed, Skew, Time};
+
+/// The most that it keeps until they are taken.
+const MAX_NOTICES: usize = 4096;
 
 /// Bundles and splits packets into link frames, and queues those for a port.
 ///
@@ -25,7 +29,13 @@ pub struct Sender {
     limit: Option<u64>,
     answers: u64,
     sensor_time: SensorTime,
-    reads_skew: bool,
+    /// The sensor's, as its credit says.
+    revision: u64,
+    invites_notices: bool,
+    notices: Vec<Notice>,
+    /// How many questions it has asked, and whether the last is still open.
+    questions: u64,
+    is_asking: bool,
     /// The epoch in which it first said that the capture had ended.
     ended_in: Option<u64>,
     /// Of the packets that are pushed now, and of those at the end of the open frame.
@@ -46,7 +56,11 @@ impl Sender {
             limit: None,
             answers: 0,
             sensor_time: SensorTime::default(),
-            reads_skew: false,
+            revision: 0,
+            invites_notices: false,
+            notices: Vec::new(),
+            questions: 0,
+            is_asking: false,
             ended_in: None,
             skew: Skew::NONE,
             open_skew: Skew::NONE,
@@ -56,6 +70,11 @@ impl Sender {
     /// Tells the sensor whether this balancer waits for credit, so that it need not shed work.
     pub fn lossless(self, lossless: bool) -> Self {
         Self { header: Header { lossless, ..self.header }, ..self }
+    }
+
+    /// Lets a sensor that can give notices know that they are wanted.
+    pub fn inviting_notices(self, invites_notices: bool) -> Self {
+        Self { invites_notices, ..self }
     }
 
     /// The packets that were pushed or skipped.
@@ -138,7 +157,7 @@ impl Sender {
     #[inline(never)]
     fn push_across_frames(&mut self, packet: &Placed<'_>) {
         let mut rest = packet.frame.data;
-        let skew = if self.reads_skew { self.skew } else { Skew::NONE };
+        let skew = if self.revision >= 1 { self.skew } else { Skew::NONE };
         let records = |before| if skew == before { RECORD } else { 2 * RECORD };
         let must_split = HEADER + records(Skew::NONE) + rest.len() > self.frame_size;
         let least =
@@ -209,6 +228,9 @@ impl Sender {
         let mut header = Header { kind, time, packets: self.packets, continued: 0, ..self.header };
         if ended {
             header.set_ended_in(*self.ended_in.get_or_insert(epoch));
+        } else if self.gets_notices() {
+            let number = if self.is_asking { self.questions } else { 0 };
+            header = Header { kind: Kind::Invitation, number, ..header };
         }
         let frame = self.new_frame(header);
         self.queue.push_back(frame);
@@ -235,17 +257,47 @@ impl Sender {
         self.queue.len() * self.frame_size
     }
 
-    /// Takes a frame of credit from the sensor.
+    /// Takes a frame of credit or of notices from the sensor.
     pub fn accept(&mut self, frame: &[u8]) -> Result<(), Refusal> {
-        let (header, _) = Header::decode(frame)?;
-        if header.kind != Kind::Credit || header.token != self.header.token {
-            return Err(Refusal::Stranger);
+        let (header, body) = Header::decode(frame)?;
+        match header.kind {
+            _ if header.token != self.header.token => return Err(Refusal::Stranger),
+            Kind::Credit => {
+                self.limit = self.limit.max(Some(header.sequence));
+                self.revision = header.packets;
+                self.sensor_time = SensorTime { floor: header.time, estimate: Time(header.number) };
+                self.answers += 1;
+            }
+            Kind::Notices if self.invites_notices => {
+                let room = MAX_NOTICES.saturating_sub(self.notices.len());
+                self.notices.extend(body.as_chunks().0.iter().take(room).map(Notice::decode));
+                self.is_asking &= header.number != self.questions;
+            }
+            _ => return Err(Refusal::Stranger),
         }
-        self.limit = self.limit.max(Some(header.sequence));
-        self.reads_skew = header.packets >= 1;
-        self.sensor_time = SensorTime { floor: header.time, estimate: Time(header.number) };
-        self.answers += 1;
         Ok(())
+    }
+
+    /// Whether it invites notices, and the sensor can give them.
+    pub fn gets_notices(&self) -> bool {
+        self.invites_notices && self.revision >= 2
+    }
+
+    /// Those that have come since the last call.
+    pub fn take_notices(&mut self) -> impl Iterator<Item = Notice> {
+        self.notices.drain(..)
+    }
+
+    /// From the next heartbeat on, asks the sensor to say when it has inspected all packets before
+    /// it and sent their notices. With false, withdraws the question.
+    pub fn set_asking(&mut self, is_asking: bool) {
+        self.questions += u64::from(is_asking);
+        self.is_asking = is_asking;
+    }
+
+    /// Whether its question is still open.
+    pub fn is_asking(&self) -> bool {
+        self.is_asking
     }
 
     /// How often the sensor has answered. It does so for every heartbeat.

@@ -24,6 +24,10 @@ impl<'a> Run<'a> {
     /// So that a `u32` has a bit for each frame.
     pub const LONGEST: usize = u32::BITS as usize;
 
+    pub fn frames(&self) -> &'a [&'a [u8]] {
+        self.frames
+    }
+
     pub fn buckets(&self) -> &'a [u16] {
         self.buckets
     }

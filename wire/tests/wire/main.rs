@@ -6,6 +6,7 @@ mod decode;
 mod identity;
 mod link;
 mod place;
+mod trim;
 mod tunnels;
 
 use std::net::{IpAddr, SocketAddr};

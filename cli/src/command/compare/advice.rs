@@ -166,6 +166,7 @@ mod tests {
                 imbalance: busiest * f64::from(layout.sensors()) / busy_seconds - 1.0,
                 peak_memory: 0,
                 link_bytes: 0,
+                trimmed_bytes: 0,
                 alert_delay_ms: None,
                 alerts: Difference { missing, ..Difference::default() },
                 losses: Default::default(),

@@ -39,6 +39,7 @@ pub struct Costs {
 #[derive(Deserialize)]
 pub struct Process {
     pub cpu_seconds: f64,
+    pub trimmed_bytes: u64,
 }
 
 /// What makes two alerts the same.

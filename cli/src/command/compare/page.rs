@@ -186,6 +186,7 @@ fn row(trial: &Trial, report: &Report) -> String {
         count(trial.sensors.iter().map(|sensor| sensor.rules).max().unwrap_or(0)),
         terminal::bytes(trial.peak_memory),
         terminal::bytes(trial.link_bytes),
+        terminal::bytes(trial.trimmed_bytes),
         delay.unwrap_or_else(|| "no alerts".to_owned()),
     ];
     format!(

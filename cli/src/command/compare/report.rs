@@ -140,6 +140,8 @@ pub struct Trial {
     /// Of the largest sensor.
     pub peak_memory: u64,
     pub link_bytes: u64,
+    /// What trimming kept off the links, of all shards together.
+    pub trimmed_bytes: u64,
     pub alert_delay_ms: Option<Delay>,
     pub alerts: Difference,
     /// The counts of dropped packets and of degraded work that are above zero.
@@ -171,6 +173,7 @@ impl Trial {
             imbalance: (ratio(busiest * sensors.len() as f64, busy_seconds) - 1.0).max(0.0),
             peak_memory: sensors.iter().map(|sensor| sensor.peak_memory).max().unwrap_or(0),
             link_bytes: sensors.iter().map(|sensor| sensor.link_bytes).sum(),
+            trimmed_bytes: costs.balancer.trimmed_bytes * u64::from(layout.rule_shards),
             alert_delay_ms: costs.alert_delay_ms,
             alerts: Difference::between(alerts, &reference.alerts),
             losses: losses.map(|(name, &count)| (name.clone(), count)).collect(),

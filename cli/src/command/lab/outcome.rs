@@ -15,6 +15,7 @@ pub fn summarise(status: Status, seconds: f64, interrupted: bool) -> Summary {
     let balancers = |of: fn(&status::Balancer) -> f64| status.balancers.iter().map(of).sum::<f64>();
     let (balancer_busy, balancer_cpu) =
         (balancers(|b| b.busy_seconds), balancers(|b| b.cpu_seconds));
+    let total = |of: fn(&status::Balancer) -> u64| status.balancers.iter().map(of).sum::<u64>();
     let errors = status.balancers.iter().filter_map(|balancer| balancer.error.clone());
     let reasons: Vec<_> = errors.chain(interrupted.then(|| "interrupted".into())).collect();
     let mut dropped = status.packets.dropped;
@@ -46,7 +47,13 @@ pub fn summarise(status: Status, seconds: f64, interrupted: bool) -> Summary {
             "plan": status.plan,
             "missed": status.packets.missed,
             "alert_delay_ms": status.collector.alert_delay_ms,
-            "balancer": { "busy_seconds": balancer_busy, "cpu_seconds": balancer_cpu },
+            "balancer": {
+                "busy_seconds": balancer_busy,
+                "cpu_seconds": balancer_cpu,
+                "link_bytes": total(|b| b.link_bytes),
+                "trimmed_packets": total(|b| b.trimmed_packets),
+                "trimmed_bytes": total(|b| b.trimmed_bytes),
+            },
             "controller": { "cpu_seconds": status.collector.cpu_seconds },
         })),
     }

@@ -102,6 +102,9 @@ fn overview(status: &Status, rates: Option<Rates<'_>>) -> Vec<String> {
         let megabits = 8e-6 * rate(|s| s.bytes);
         add("each second", format!("{packets} packets, {megabits:.1} Mbit, {alerts:.1} alerts"));
     }
+    if let Some(line) = trimmed(status) {
+        add("trimmed", line);
+    }
     add("dropped", nonzero(&status.packets.dropped));
     add("degraded", nonzero(&status.degraded));
     weir_engine::Unread::of(&status.counters).lines().for_each(|(label, line)| add(label, line));
@@ -140,6 +143,14 @@ fn versions(status: &Status) -> Option<String> {
     }
     let listed = names.iter().map(|(version, names)| format!("{version}: {}", names.join(", ")));
     (names.len() > 1).then(|| listed.collect::<Vec<_>>().join("; "))
+}
+
+fn trimmed(status: &Status) -> Option<String> {
+    let total = |of: fn(&Balancer) -> u64| status.balancers.iter().map(of).sum::<u64>();
+    let (packets, saved) = (total(|b| b.trimmed_packets), total(|b| b.trimmed_bytes));
+    let share = 100.0 * saved as f64 / total(|b| b.bytes).max(1) as f64;
+    let (text, saved) = (counted(packets, "packet"), bytes(saved));
+    (packets > 0).then(|| format!("{text}; {saved} ({share:.0}% of the bytes) kept off the links"))
 }
 
 fn packets(status: &Status) -> String {

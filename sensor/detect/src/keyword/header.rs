@@ -128,7 +128,8 @@ impl HeaderTest {
         }))
     }
 
-    pub fn holds(&self, packet: &Packet) -> bool {
+    /// `payload` is the packet's, or nothing if that is no longer inspected.
+    pub fn holds(&self, packet: &Packet, payload: &[u8]) -> bool {
         match self {
             Self::Number(read, comparison) => {
                 read(packet).is_some_and(|value| comparison.holds(value))
@@ -141,7 +142,7 @@ impl HeaderTest {
             Self::Decoding(test) => test.holds(packet.events, packet.vlans),
             Self::SameIp => packet.ip.src() == packet.ip.dst(),
             Self::Checksum { verify, valid } => verify(packet) == Some(*valid),
-            Self::Rpc(wanted) => rpc_call(packet).is_some_and(|call| {
+            Self::Rpc(wanted) => rpc_call(packet, payload).is_some_and(|call| {
                 wanted
                     .iter()
                     .zip(call)
@@ -151,9 +152,9 @@ impl HeaderTest {
     }
 }
 
-fn rpc_call(packet: &Packet) -> Option<[u32; 3]> {
+fn rpc_call(packet: &Packet, payload: &[u8]) -> Option<[u32; 3]> {
     let record_mark = if packet.tcp().is_some() { 4 } else { packet.udp().map(|_| 0)? };
-    let (words, _) = packet.payload.get(record_mark..)?.as_chunks();
+    let (words, _) = payload.get(record_mark..)?.as_chunks();
     let [_, kind, _, program, version, procedure] = words.first_chunk()?.map(u32::from_be_bytes);
     (kind == 0).then_some([program, version, procedure])
 }

@@ -275,6 +275,7 @@ impl Inspector {
             self.parse_and_inspect(flow, expectations, arrival, (tracked, shed), provenance, hits);
         }
         self.count_if_unopened(flow, arrival, was_recognised);
+        self.consider_notice(flow, arrival, provenance);
     }
 
     /// When a protocol is first recognised, the flow's earlier packets count too.

@@ -98,6 +98,12 @@ impl Connection {
         self.streams[direction.index()].stop_inspecting();
     }
 
+    /// Whether neither the parser nor raw inspection will ever read more, in either direction.
+    #[inline]
+    pub fn is_unread(&self) -> bool {
+        self.handshake_done && !self.streams.iter().any(Stream::is_wanted)
+    }
+
     /// Frees the buffers that have been read.
     #[inline]
     pub fn trim(&mut self, pool: &mut Pool) {

@@ -102,7 +102,8 @@ impl Parser for Quic {
             self.receive(packet, call);
         }
         if self.sides.iter().all(|side| side.is_over) || self.quiet >= Some(QUIET_DATAGRAMS) {
-            call.verdict = Some(Verdict::Stop);
+            let is_inspected = call.context.config.inspect_encrypted_quic;
+            call.verdict = Some(if is_inspected { Verdict::Stop } else { Verdict::Encrypted });
         }
     }
 
