@@ -1,5 +1,6 @@
 """docs/production.md, followed in a virtual machine with PCI NICs: `make test-vm`. The tests build on each other.
 
+It needs a release build and a core to itself: with less, the nodes' calls to etcd time out.
 Every `sh` block of that page is run as it is. The only addition is SLOW, for an emulated processor.
 """
 
@@ -72,18 +73,22 @@ def machine(weir, demo):
 
 
 def until(machine, holds, what):
-    deadline = time.monotonic() + PATIENCE / 3
+    deadline = time.monotonic() + PATIENCE
     while True:
-        answers, printed = machine.attempt("sudo weir status --json")
+        answers, printed = machine.attempt("sudo weir status --json --log-level=error")
         if answers and holds(status := json.loads(printed)):
             return status
         assert time.monotonic() < deadline, f"gave up waiting for {what}: {printed}\n{machine.journal()}"
         time.sleep(3)
 
 
+def active_queues(status):
+    return [balancer for balancer in status["balancers"] if balancer["state"] == "active"]
+
+
 def running(machine, queues):
     def is_whole(status):
-        following = [balancer["epoch"] for balancer in status["balancers"]]
+        following = [queue["epoch"] for queue in active_queues(status)]
         has_sensor = status["settled"] and status["plan"] and status["plan"]["groups"]
         return has_sensor and following == [status["plan"]["epoch"]] * queues and not status["faults"]
 
@@ -102,10 +107,9 @@ def check_tap(machine, inspect, demo, tap, queues):
     assert (after["packets"]["inspected"], after["alerts"]) == (packets, alerts)
     eve = machine.run(f"sudo tail -n {expected.total()} /var/log/weir/eve.json")
     assert detections(map(json.loads, eve.splitlines())) == expected
-    assert all(balancer["packets"] > len(frames) / queues / 4 for balancer in after["balancers"]), after
-    print(
-        f"{tap}: {len(frames)} packets, {expected.total()} alerts; by queue", [b["packets"] for b in after["balancers"]]
-    )
+    shares = [queue["packets"] for queue in active_queues(after)]
+    print(f"{tap}: {len(frames)} packets and {expected.total()} alerts; the queues took {shares}")
+    assert min(shares) > len(frames) / queues / 4
 
 
 def test_the_manual_leads_from_the_package_to_a_running_cluster(machine):
