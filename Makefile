@@ -11,7 +11,7 @@ RELEASE = 36681f9
 
 build:
 	deploy/install-tools build
-	cargo build --release --locked
+	cargo build --release --locked --package weir
 
 demo: build
 	deploy/install-tools lab

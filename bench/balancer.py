@@ -123,14 +123,19 @@ def cluster(folder: Path, placement: str) -> Iterator[list[Word]]:
     with running("etcd", "--data-dir", folder / "etcd", *urls):
         with ExitStack() as nodes:
             port = free_port()
-            first = ["--set=link.kind=routed", f"--set=cluster.metrics_port={port}", "-r", folder.parent / CAPTURE]
+            first: list[Word] = [
+                "--set=link.kind=routed",
+                f"--set=cluster.metrics_port={port}",
+                "-r",
+                folder.parent / CAPTURE,
+            ]
             nodes.enter_context(running(WEIR, "balancer", *common, *first))
             for name in range(SENSORS):
                 own = [f"--set=cluster.name=sensor-{name}", f"--set=sensor.state_dir={folder / str(name)}"]
                 nodes.enter_context(running(WEIR, "sensor", *common, "--threads=1", *own))
             # Last, so that it is the first to be killed, and sees none of the others die.
-            own = ["--set=cluster.name=controller", "-S", folder / "rules", "-l", folder / "logs"]
-            nodes.enter_context(running(WEIR, "controller", *common, *own))
+            files: list[Word] = ["-S", folder / "rules", "-l", folder / "logs"]
+            nodes.enter_context(running(WEIR, "controller", *common, "--set=cluster.name=controller", *files))
             await_traffic(port, "the first balancer")
         link = ["kind=device", f"device={NULL_PORT}", "gateway=02:00:00:00:00:01"]
         yield ["balancer", *common, *(f"--set=link.{setting}" for setting in link)]
