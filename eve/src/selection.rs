@@ -19,6 +19,8 @@ impl Selection {
     pub fn of<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
         let names = names.into_iter().flat_map(|name| name.split(','));
         let names = names.map(|name| name.trim().to_ascii_lowercase());
+        // Suricata has a logger of that name, whose records are of type `http` too.
+        let names = names.map(|name| if name == "http2" { "http".to_owned() } else { name });
         Self(names.filter(|name| !name.is_empty() && name != "none").collect())
     }
 
@@ -63,5 +65,15 @@ impl<'de> Visitor<'de> for Names {
         let names = std::iter::from_fn(|| list.next_element::<String>().transpose());
         let names = names.collect::<Result<Vec<_>, _>>()?;
         Ok(Selection::of(names.iter().map(String::as_str)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn http2_asks_for_http_records() {
+        assert_eq!(Selection::of(["dns, HTTP2"]), Selection::of(["dns", "http"]));
     }
 }
