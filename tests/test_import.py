@@ -9,7 +9,7 @@ import pytest
 import synthetic
 import yaml
 from conftest import Run, finish, need
-from probes import CLIENT, SERVER, datagrams, ldap, stream
+from probes import CLIENT, SERVER, datagrams, stream
 
 HEAD = "%YAML 1.1\n---\n"
 HTTP = "app-layer.protocols.http.libhtp.default-config"
@@ -18,7 +18,7 @@ RULES = {
     1: ('udp $HOME_NET any -> any 7001 (content:"home";', 0, 1),
     2: ('http any any -> any 8002 (http.request_body; content:"late";', 1, 0),
     3: ('http any 8003 -> any any (file.data; content:"later";', 0, 1),
-    4: ("ldap any any -> any 1389 (ldap.request.operation:bind_request;", 0, 1),
+    4: ("ntp any any -> any 1123 (dsize:48;", 0, 1),
     5: ('udp any any -> any 7005 (content:"noise"; classtype:misc-activity;', 3, 1),
     6: ('tcp any any -> any 8006 (flow:established; content:"midstream";', 0, 1),
     7: ('udp any any -> any 7007 (content:"again"; flowbits:isset,first;', 0, 1),
@@ -67,7 +67,7 @@ bpf-filter: not port 7012
 stream.midstream: true
 vlan.use-for-tracking: false
 flow-timeouts.udp.new: 120
-app-layer.protocols.ldap.tcp.detection-ports.dp: 389, 1389
+app-layer.protocols.ntp.udp.detection-ports.dp: 123, 1123
 app-layer.protocols.ssh.enabled: no
 detect.profile: high
 stream.async-oneside: true
@@ -100,7 +100,7 @@ def traffic():
     frames += stream(8003, get, with_body(ok, b"x" * 1_100_000 + b"later"))
     frames += stream(8006, b"midstream", b"yes")[3:]
     frames += stream(22, b"SSH-2.0-a\r\n", b"SSH-2.0-b\r\n", b"\0\0\0\x3c\4\2" + bytes(58))
-    frames += stream(1389, ldap.BIND, ldap.result(1, 1)) + datagrams(53, query(b"listed.example"))
+    frames += datagrams(1123, b"\x23" + bytes(47)) + datagrams(53, query(b"listed.example"))
     frames += [udp(4801, b"\x08\0\0\0\0\0\1\0" + udp(7008, b"tunnelled")), udp(7009, b"bad")]
     frames += [tagged(1, udp(7011, b"first")), tagged(2, udp(7011, b"again"))]
     frames += [udp(7012, b"filtered"), udp(7014, b"suppressed")]
