@@ -187,7 +187,7 @@ def test_rarer_keywords_fire_on_the_same_flows_of_real_traffic(verdicts, trace):
     expected, found = verdicts(trace, [*RARER_RULES, any_tls])
     # weir also finds TLS behind upgrades and tunnels that Suricata 7 does not follow.
     unseen = {key[1:] for key in found if key[0] == any_tls and key not in expected}
-    found = {key: count for key, count in found.items() if key[1:] not in unseen}
+    found = {key: count for key, count in found.items() if key[1:] not in unseen or key in expected}
     flows = Counter(rule for rule, *_ in expected)
     assert len(flows) > 0.8 * len(RARER_RULES)
     wrong = Counter(rule for rule, *_ in expected.keys() ^ found.keys())
