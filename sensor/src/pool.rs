@@ -17,7 +17,7 @@ use weir_engine::{Bucket, Engine, Report, Rules, Settings, Work};
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::trim::Notice;
-use weir_wire::{Placed, Time};
+use weir_wire::{Placed, Skew, Time};
 
 use crate::config::{Config, Dispatch};
 use crate::cpu::{self, CpuError};
@@ -113,6 +113,17 @@ impl Pool {
         match &mut self.crew {
             Crew::Inline(inline) => inline.push(placed, stamp),
             Crew::Threads(dispatcher) => dispatcher.push(placed, stamp),
+        }
+    }
+
+    /// As [`Self::push`] for each, but an inline engine needs no copy of them.
+    pub(crate) fn push_all(&mut self, run: &[Placed<'_>], skew: Skew) {
+        match &mut self.crew {
+            _ if run.is_empty() => {}
+            Crew::Inline(inline) => inline.caught_up().inspect(run, skew),
+            Crew::Threads(dispatcher) => {
+                run.iter().for_each(|placed| dispatcher.push(placed, placed.frame.time + skew));
+            }
         }
     }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
 
+use smallvec::SmallVec;
 use weir_engine::{Report, Rules};
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::capture::{self, Next, Source};
-use weir_wire::{Placement, Placer, Skew, Time, TunnelConfig, Tunnels};
+use weir_wire::{Frame, Placed, Placement, Placer, Skew, Time, TunnelConfig, Tunnels};
 
 use crate::load::Sample;
 use crate::overload::{Levels, Overload};
@@ -18,6 +19,7 @@ use crate::pool::Pool;
 const STEP_FRAMES: usize = 4096;
 const STEP_HITS: usize = 2048;
 const STEP_TIME: Duration = Duration::from_millis(20);
+const BURST: usize = 64;
 const REVIEW_PACE: Duration = Duration::from_millis(250);
 
 pub struct Scan {
@@ -105,21 +107,25 @@ impl Scan {
     }
 
     fn feed(&mut self) -> Result<bool, capture::Error> {
-        let Self { source, placer, pool, bytes, skew, .. } = self;
         let deadline = self.waits.then(|| Instant::now() + STEP_TIME);
-        for _ in 0..STEP_FRAMES {
-            match source.read()? {
-                Next::Frame(_) => {
+        let mut frames = 0;
+        while frames < STEP_FRAMES {
+            let burst = self.feed_burst(BURST.min(STEP_FRAMES - frames));
+            frames += burst.max(1);
+            let Self { source, placer, pool, bytes, skew, .. } = self;
+            match (burst == 0).then(|| source.read()).transpose()? {
+                None => {}
+                Some(Next::Frame(_)) => {
                     let frame = source.frame();
                     *skew = placer.skew(frame.time, source.stamp());
                     *bytes += frame.data.len() as u64;
                     placer.place(frame, |placed| pool.push(&placed, placed.frame.time + *skew));
                 }
-                Next::Idle(time) => {
+                Some(Next::Idle(time)) => {
                     placer.advance(time, |placed| pool.push(&placed, placed.frame.time + *skew));
                     break;
                 }
-                Next::End => return Ok(false),
+                Some(Next::End) => return Ok(false),
             }
             let overdue = deadline.is_some_and(|deadline| Instant::now() >= deadline);
             if overdue || pool.uncollected() >= STEP_HITS {
@@ -127,6 +133,42 @@ impl Scan {
             }
         }
         Ok(true)
+    }
+
+    /// Frames that the source can lend are inspected where they lie. Returns their number.
+    fn feed_burst(&mut self, most: usize) -> usize {
+        let Self { source, placer, pool, bytes, skew, .. } = self;
+        let mut run = SmallVec::<[Placed<'_>; BURST]>::new();
+        let mut end_run = |run: &mut SmallVec<_>, other: Option<&Placed<'_>>, skew| {
+            pool.push_all(run, skew);
+            pool.push_all(other.map_or(&[], std::slice::from_ref), skew);
+            run.clear();
+        };
+        let count = source.read_burst(
+            most,
+            #[inline(always)]
+            |frame, stamp| {
+                let own = placer.skew(frame.time, stamp);
+                if own != *skew {
+                    end_run(&mut run, None, std::mem::replace(skew, own));
+                }
+                *bytes += frame.data.len() as u64;
+                placer.place(
+                    frame,
+                    #[inline(always)]
+                    |placed| match std::ptr::eq(placed.frame.data, frame.data) {
+                        true => run.push(Placed {
+                            frame: Frame { time: placed.frame.time, ..frame },
+                            ..placed
+                        }),
+                        // A fragment that the placer had held.
+                        false => end_run(&mut run, Some(&placed), own),
+                    },
+                );
+            },
+        );
+        end_run(&mut run, None, *skew);
+        count
     }
 
     fn review(&mut self) {

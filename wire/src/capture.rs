@@ -28,6 +28,7 @@ use crate::{Frame, LinkType, Time};
 use files::Files;
 use live::Live;
 use offload::{Completion, Status};
+use reader::Buffered;
 use sorter::Sorter;
 
 /// The largest frame that a capture may hold: four times libpcap's own limit.
@@ -230,6 +231,34 @@ impl Source {
         }
         // Time in a file moves only with the frames that are passed on.
         Ok(Next::Idle(if matches!(self.origin, Origin::Live(..)) { passed } else { Time::ZERO }))
+    }
+
+    /// Gives `take` the frames that [`Source::read`] would return next, each with its stamp, as far as
+    /// they can all be borrowed at once. Returns their number, which may be 0 at any time.
+    #[inline(always)]
+    pub fn read_burst<'a>(
+        &'a mut self,
+        most: usize,
+        mut take: impl FnMut(Frame<'a>, Time),
+    ) -> usize {
+        let is_plain = self.sorter.is_none() && self.sieve.admits_all() && self.parts.len() == 0;
+        let (Origin::Files(files), true) = (&mut self.origin, is_plain) else { return 0 };
+        let (checksums, mut count) = (self.checksums, 0);
+        files.burst(
+            most,
+            #[inline(always)]
+            |Buffered { stamp, link, data, wire_len }, time| {
+                if let Some(completion) =
+                    Completion::of(&Frame { time, link, data, wire_len }, checksums)
+                {
+                    completion.apply(data);
+                }
+                count += 1;
+                take(Frame { time, link, data, wire_len }, stamp);
+            },
+        );
+        self.received += count as u64;
+        count
     }
 
     /// The frame that [`Source::read`] has just returned.

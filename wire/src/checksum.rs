@@ -6,13 +6,13 @@ pub(crate) struct Checksum(u64);
 
 impl Checksum {
     /// Starts with the pseudo-header; `addresses` is the source followed by the destination.
-    #[inline]
+    #[inline(always)]
     pub fn pseudo_header(addresses: &[u8], protocol: u8, length: usize) -> Self {
         Self::default().with(addresses).with(&[0, protocol]).with(&(length as u32).to_be_bytes())
     }
 
     /// Sums in the machine's byte order, which the checksum allows and the compiler vectorises.
-    #[inline]
+    #[inline(always)]
     pub fn with(self, bytes: &[u8]) -> Self {
         let (words, tail) = bytes.as_chunks::<4>();
         let mut last = [0; 4];
@@ -22,13 +22,11 @@ impl Checksum {
     }
 
     /// The bytes of the checksum field.
-    #[inline]
+    #[inline(always)]
     pub fn finish(self) -> [u8; 2] {
-        let mut sum = self.0;
-        while sum > 0xffff {
-            sum = (sum & 0xffff) + (sum >> 16);
-        }
-        (!(sum as u16)).to_ne_bytes()
+        // Adding a word to itself, turned by half, leaves the sum of its halves in the upper one.
+        let sum = (self.0.wrapping_add(self.0.rotate_left(32)) >> 32) as u32;
+        (!((sum.wrapping_add(sum.rotate_left(16)) >> 16) as u16)).to_ne_bytes()
     }
 
     /// For a sum that took in the checksum field too.

@@ -21,7 +21,7 @@ pub use transport::{Icmp, Quoted, Sctp, Tcp, Transport, Udp};
 pub use tunnel::{Carried, MAX_TUNNEL_DEPTH, Tunnel, TunnelConfig, Tunnels};
 
 use crate::checksum::Checksum;
-use crate::{Endpoints, Frame};
+use crate::{Endpoints, Frame, LinkType};
 use link::Network;
 
 /// IP protocol numbers.
@@ -65,8 +65,18 @@ pub struct Packet<'a> {
 
 impl<'a> Frame<'a> {
     /// The outermost IP packet.
-    #[inline]
+    #[inline(always)]
     pub fn decode(&self) -> Result<Packet<'a>, Malformed> {
+        match self.data.split_first_chunk::<14>() {
+            Some(([.., 0x08, 0x00], bytes)) if self.link == LinkType::ETHERNET => {
+                Ok(Packet::around(Ip::parse_v4(bytes, self.missing())?, Vlans::default()))
+            }
+            _ => self.decode_any(),
+        }
+    }
+
+    #[inline(never)]
+    fn decode_any(&self) -> Result<Packet<'a>, Malformed> {
         let mut vlans = Vlans::default();
         let network = link::strip(self.link, self.data, &mut vlans)?;
         Packet::parse(network, self.missing(), vlans)
@@ -98,9 +108,14 @@ impl<'a> Packet<'a> {
             Network::V4(bytes) => Ip::parse_v4(bytes, missing)?,
             Network::V6(bytes) => Ip::parse_v6(bytes, missing)?,
         };
+        Ok(Self::around(ip, vlans))
+    }
+
+    #[inline(always)]
+    fn around(ip: Ip<'a>, vlans: Vlans) -> Self {
         let (transport, payload) =
             if ip.is_fragment() { (Transport::Fragment, &[][..]) } else { Transport::parse(&ip) };
-        Ok(Self { vlans, ip, transport, payload, depth: 0, scope: 0, events: DecodeEvents::NONE })
+        Self { vlans, ip, transport, payload, depth: 0, scope: 0, events: DecodeEvents::NONE }
     }
 
     /// Decodes the datagram that this fragment completed, in the same VLAN and tunnel.
@@ -118,7 +133,7 @@ impl<'a> Packet<'a> {
     }
 
     /// Source and destination port, for TCP, UDP and SCTP.
-    #[inline]
+    #[inline(always)]
     pub fn ports(&self) -> Option<(u16, u16)> {
         match self.transport {
             Transport::Tcp(tcp) => Some((tcp.src_port(), tcp.dst_port())),

@@ -86,7 +86,7 @@ pub struct FlowKey {
 impl FlowKey {
     /// The packet's flow, and which of the key's two ends sent it. An ICMP request and its reply
     /// are one flow; an ICMP error has a flow of its own.
-    #[inline]
+    #[inline(always)]
     pub fn of(packet: &Packet<'_>, by_vlan: bool) -> (Self, usize) {
         let ports = match packet.transport {
             Transport::Icmp(icmp) => {
@@ -124,7 +124,7 @@ impl FlowKey {
         self.vlans[0] & CARRIER != 0
     }
 
-    #[inline]
+    #[inline(always)]
     fn new(carrier: &Packet<'_>, ip: &Ip<'_>, ports: (u16, u16), by_vlan: bool) -> (Self, usize) {
         let (src, dst) = ip.address_bits();
         let (src, dst) = ((src, ports.0), (dst, ports.1));
@@ -163,7 +163,7 @@ impl FlowKey {
     }
 
     /// The address of end 0 or 1.
-    #[inline]
+    #[inline(always)]
     pub fn address(&self, end: usize) -> IpAddr {
         let [high, low] = self.addresses[end];
         if self.v6 {
@@ -174,7 +174,7 @@ impl FlowKey {
     }
 
     /// The 5-tuple of packets that end 0 or 1 sends.
-    #[inline]
+    #[inline(always)]
     pub fn endpoints(&self, sender: usize) -> Endpoints {
         let (src, dst) = (self.address(sender), self.address(1 - sender));
         let (src_port, dst_port) = (self.ports[sender], self.ports[1 - sender]);
@@ -196,21 +196,25 @@ impl FlowKey {
         xxh3_64_with_seed(self.words().map(u64::to_le_bytes).as_flattened(), start.0) >> 13
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn words(&self) -> [u64; 6] {
         let [[a, b], [c, d]] = self.addresses;
-        let [p0, p1] = self.ports.map(u64::from);
-        let [v0, v1, v2] = self.vlans.map(u64::from);
+        let ([p0, p1], [v0, v1, v2]) = (self.ports, self.vlans);
         let kind = u64::from(self.protocol) << 8 | u64::from(self.v6);
-        let ports = p0 << 48 | p1 << 32 | u64::from(self.scope);
-        [a, b, c, d, ports, v0 << 48 | v1 << 32 | v2 << 16 | kind]
+        let ports = u64::from(p0) << 48 | u64::from(p1) << 32 | u64::from(self.scope);
+        let vlans = u64::from(v0) << 48 | u64::from(v1) << 32 | u64::from(v2) << 16;
+        [a, b, c, d, ports, vlans | kind]
     }
 }
 
 impl Hash for FlowKey {
-    #[inline]
+    #[inline(always)]
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.words().into_iter().for_each(|word| state.write_u64(word));
+        let [a, b, c, d, e, f] = self.words();
+        let pair = |high: u64, low: u64| u128::from(high) << 64 | u128::from(low);
+        state.write_u128(pair(a, b));
+        state.write_u128(pair(c, d));
+        state.write_u128(pair(e, f));
     }
 }
 

@@ -26,6 +26,7 @@ impl Time {
     pub const ZERO: Self = Self(0);
     pub const MAX: Self = Self(u64::MAX);
 
+    #[inline]
     pub const fn from_secs(seconds: u64) -> Self {
         Self(seconds.saturating_mul(NANOS_PER_SECOND))
     }
@@ -38,6 +39,7 @@ impl Time {
         Self(micros.saturating_mul(1_000))
     }
 
+    #[inline]
     pub const fn secs(self) -> u64 {
         self.0 / NANOS_PER_SECOND
     }
@@ -47,6 +49,7 @@ impl Time {
     }
 
     /// Zero if `earlier` is in fact later.
+    #[inline]
     pub const fn since(self, earlier: Self) -> Duration {
         Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
@@ -57,6 +60,7 @@ impl Time {
     }
 
     /// By how much `other` must be shifted to give this.
+    #[inline]
     pub fn offset_from(self, other: Self) -> i64 {
         self.0.checked_signed_diff(other.0).unwrap_or(if self > other {
             i64::MAX
@@ -66,6 +70,7 @@ impl Time {
     }
 }
 
+#[inline]
 fn nanos(duration: Duration) -> u64 {
     u64::try_from(duration.as_nanos()).unwrap_or(u64::MAX)
 }

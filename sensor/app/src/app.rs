@@ -135,11 +135,13 @@ impl App {
     }
 
     /// The flow's protocol, once either direction has shown it.
+    #[inline]
     pub fn protocol(&self) -> Option<Protocol> {
         self.protocol
     }
 
     /// What the bytes of `direction` themselves were recognised as.
+    #[inline]
     pub fn protocol_of(&self, direction: Direction) -> Option<Protocol> {
         match self.sides[direction.index()].recognition {
             Recognition::Known(protocol) => Some(protocol),
@@ -148,11 +150,13 @@ impl App {
     }
 
     /// Recognition has finally failed in `direction`.
+    #[inline]
     pub fn failed_in(&self, direction: Direction) -> bool {
         self.sides[direction.index()].recognition == Recognition::Failed
     }
 
     /// Recognition has finally failed for the flow: EVE's `"app_proto": "failed"`.
+    #[inline]
     pub fn failed(&self) -> bool {
         let failed = Direction::BOTH.map(|direction| self.failed_in(direction));
         let datagram_failed = self.transport.has_datagrams() && failed.contains(&true);
@@ -160,16 +164,19 @@ impl App {
     }
 
     /// The protocol before STARTTLS, CONNECT or an upgrade.
+    #[inline]
     pub fn original_protocol(&self) -> Option<Protocol> {
         self.original
     }
 
     /// Encryption has begun: payloads and the raw stream need no more inspection.
+    #[inline]
     pub fn is_encrypted(&self) -> bool {
         self.encrypted
     }
 
     /// Once false it stays so, and `feed` and `gap` need not be called for `direction`.
+    #[inline]
     pub fn wants(&self, direction: Direction) -> bool {
         !self.stopped && !self.sides[direction.index()].closed
     }

@@ -32,14 +32,17 @@ impl Due {
     /// The one visit of a finished transaction.
     pub const FINISHED: Self = Self(4);
 
+    #[inline]
     pub fn in_direction(direction: Direction) -> Self {
         Self(1 << direction.index())
     }
 
+    #[inline]
     pub fn has(self, other: Self) -> bool {
         self.0 & other.0 != 0
     }
 
+    #[inline]
     pub fn with(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }

@@ -85,10 +85,12 @@ impl Protocol {
     }
 
     /// Otherwise it is only recognised.
+    #[inline]
     pub fn is_parsed(self) -> bool {
         self.descriptor().parser.is_some()
     }
 
+    #[inline]
     pub fn has_files(self) -> bool {
         self.descriptor().has_files
     }

@@ -51,11 +51,13 @@ impl<'a> Value<'a> {
 
 impl<'a> Transaction<'a> {
     /// There will be no further visit in this direction.
+    #[inline]
     pub fn is_last(&self) -> bool {
         self.stage == Stage::Done
     }
 
     /// Whether this visit is the first at or past `stage`.
+    #[inline]
     pub fn reaches(&self, stage: Stage) -> bool {
         self.previous < Some(stage) && stage <= self.stage
     }

@@ -7,7 +7,7 @@ mod frames;
 use std::net::IpAddr;
 
 use weir_app::{App, Transaction};
-use weir_wire::protocol;
+use weir_wire::{DecodeEvents, protocol};
 
 use crate::check::{Check, Source};
 use crate::keyword::frame;
@@ -53,7 +53,7 @@ pub struct Commit<'a> {
 
 impl<'a> Commit<'a> {
     /// Takes the candidates from the queue of its tools.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin(
         detector: &'a Detector,
         (tools, began): (&'a mut Tools, Option<u64>),
@@ -64,7 +64,7 @@ impl<'a> Commit<'a> {
     ) -> Self {
         tools.machine.lookups.adopt(&detector.lists);
         tools.in_raw.clear();
-        if detector.reads_flows() {
+        if detector.asks_protocols {
             tools.flow.spoken = app.map(Spoken::of).unwrap_or_default();
         }
         let mut commit = Self {
@@ -83,19 +83,33 @@ impl<'a> Commit<'a> {
             matches,
         };
         if !commit.marks.is_silenced() {
-            if let Some(packet) = subject.packet {
+            if let Some(packet) = subject.packet.filter(|_| commit.marks.is_tagging()) {
                 let tagged =
                     |id| commit.matches.push(Match { id, on: MatchedOn::Tag, findings: None });
                 commit.marks.tag_packet(packet.ip.bytes().len(), subject.time, tagged);
             }
-            commit.verify_packet_rules();
+            let events = subject.packet.map_or(DecodeEvents::NONE, |packet| packet.events);
+            if !(commit.tools.queue.is_empty() && commit.marks.bits().is_empty())
+                || events != DecodeEvents::NONE
+                || commit.findings.has_events()
+            {
+                commit.verify_packet_rules(events);
+            }
         }
         commit
     }
 
     /// Lets `pass` and `bypass` rules have their effect.
-    #[inline]
+    #[inline(always)]
     pub fn finish(mut self) {
+        let has_effects = self.bypass || self.pass != Pass::Nothing || self.marks.has_variables();
+        if has_effects || self.matches.len() > self.earlier_matches {
+            self.apply_effects();
+        }
+        self.tools.profiler.count_time(self.began);
+    }
+
+    fn apply_effects(&mut self) {
         if self.marks.has_variables() {
             self.show_variables();
         }
@@ -119,16 +133,19 @@ impl<'a> Commit<'a> {
         {
             self.tools.machine.lookups.note_sent(findings, self.subject.time);
         }
-        self.tools.profiler.count_time(self.began);
     }
 
-    fn verify_packet_rules(&mut self) {
+    fn verify_packet_rules(&mut self, events: DecodeEvents) {
         let rules = &self.detector.packet_rules;
-        self.tools.queue.extend(rules.waiting_for(self.marks.bits()));
-        if let Some(packet) = self.subject.packet {
-            self.tools.queue.extend(rules.by_decode_events(packet.events));
+        if !self.marks.bits().is_empty() {
+            self.tools.queue.extend(rules.waiting_for(self.marks.bits()));
         }
-        self.tools.queue.extend(rules.raised_by(self.findings));
+        if events != DecodeEvents::NONE {
+            self.tools.queue.extend(rules.by_decode_events(events));
+        }
+        if self.findings.has_events() {
+            self.tools.queue.extend(rules.raised_by(self.findings));
+        }
         self.sort_queue();
         while let Some(rule) = self.tools.queue.pop() {
             let signature = &self.detector.signatures[rule as usize];

@@ -22,6 +22,7 @@ use crate::lists::Lists;
 use crate::marks::Name;
 use crate::packet_rules::PacketRules;
 use crate::parse::{Parser, Parts};
+use crate::scratch::Tools;
 use crate::signature::{Kind, Signature};
 use crate::transaction_rules::TransactionRules;
 use crate::{Cause, Class, Config, Marks, Match, MatchedOn, ScanGroup, Scratch, Subject};
@@ -59,6 +60,7 @@ pub struct CompiledRules {
     pub(crate) index_of: HashMap<RuleId, u32>,
     /// The second signature of each rule that has two.
     companion_of: HashMap<RuleId, u32>,
+    pub(crate) asks_protocols: bool,
     reads_flows: bool,
     meters_flows: bool,
     pub(crate) packet_rules: PacketRules,
@@ -154,7 +156,8 @@ impl Detector {
         let flow_tests = || signatures.iter().flat_map(Signature::flow_tests);
         let compiled = CompiledRules {
             companion_of,
-            reads_flows: flow_tests().any(FlowTest::needs_facts)
+            asks_protocols: flow_tests().any(|test| matches!(test, FlowTest::Speaks(_))),
+            reads_flows: flow_tests().any(FlowTest::needs_totals)
                 || signatures.iter().any(Signature::reads_whole_stream),
             meters_flows: flow_tests().any(|test| matches!(test, FlowTest::Elephant(_))),
             serial: SERIAL.fetch_add(1, Ordering::Relaxed),
@@ -291,17 +294,47 @@ impl Detector {
     /// The prefilter for the subject's payload and stream. It is pure, so any thread may run it,
     /// at any time before the commit.
     pub fn scan(&self, scratch: &mut Scratch, subject: &Subject, candidates: &mut Candidates) {
+        self.scan_into(scratch, subject, Some(&mut candidates.0));
+    }
+
+    /// Without `candidates`, they go to the queue of the tools.
+    #[inline(always)]
+    fn scan_into(
+        &self,
+        scratch: &mut Scratch,
+        subject: &Subject,
+        candidates: Option<&mut Vec<u32>>,
+    ) {
         let route = scratch.routes.get(self, subject);
-        candidates.0.clear();
+        let Tools { profiler, prefilter, queue, .. } = &mut scratch.tools;
+        let candidates = candidates.unwrap_or(queue);
+        candidates.clear();
         let has_bytes = || !subject.payload.is_empty() || subject.stream_due;
-        let start = scratch.tools.profiler.now().filter(|_| has_bytes());
-        self.packet_rules.scan(route, subject, &mut scratch.tools.prefilter, &mut candidates.0);
-        scratch.tools.profiler.count_scan(start, || ScanGroup::of_subject(subject));
+        let start = profiler.now().filter(|_| has_bytes());
+        self.packet_rules.scan((route, &self.signatures), subject, prefilter, candidates);
+        profiler.count_scan(start, || ScanGroup::of_subject(subject));
+    }
+
+    /// Whether the rules that apply to `subject` all need something new to match: bytes, an event, a
+    /// flow's first packet or its protocol. That holds for the other subjects of its flow and
+    /// direction too, while `established` and `app` stay the same. See also [`Self::rests_on`].
+    pub fn needs_news(&self, scratch: &mut Scratch, subject: &Subject) -> bool {
+        !(self.audits_tcp || self.examines_headers || self.meters_flows)
+            && !scratch.routes.get(self, subject).has_rules_on_every_packet()
+    }
+
+    /// Whether `marks` give a subject without news nothing to do either.
+    #[inline]
+    pub fn rests_on(&self, marks: &Marks) -> bool {
+        marks.is_empty()
+            || !(marks.is_tagging()
+                || marks.has_variables()
+                || self.packet_rules.is_restless(marks.bits()))
     }
 
     /// Verifies the candidates, scanning first if there are none, and appends the matches. A flow's
     /// subjects must come in order. For a packet without a flow, pass fresh `marks`.
-    #[inline]
+    #[inline(always)]
     pub fn begin<'a>(
         &'a self,
         scratch: &'a mut Scratch,
@@ -315,11 +348,7 @@ impl Detector {
         let began = scratch.tools.profiler.now();
         match candidates {
             Some(candidates) => scratch.tools.queue.clone_from(&candidates.0),
-            None => {
-                let mut candidates = Candidates(std::mem::take(&mut scratch.tools.queue));
-                self.scan(scratch, subject, &mut candidates);
-                scratch.tools.queue = candidates.0;
-            }
+            None => self.scan_into(scratch, subject, None),
         }
         Commit::begin(self, (&mut scratch.tools, began), subject, marks, app, matches)
     }

@@ -78,10 +78,12 @@ struct Tagging {
 }
 
 impl Marks {
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
+    #[inline]
     pub fn heap_bytes(&self) -> usize {
         fn bytes<T>(items: &Vec<T>) -> usize {
             items.capacity() * size_of::<T>()
@@ -188,6 +190,7 @@ impl Marks {
     }
 
     /// A `tag` may cover its next packet.
+    #[inline]
     pub fn is_tagging(&self) -> bool {
         self.0.as_ref().is_some_and(|stored| !stored.tags.is_empty())
     }
@@ -208,6 +211,7 @@ impl Marks {
         stored
     }
 
+    #[inline]
     pub(crate) fn bits(&self) -> &[Name] {
         self.0.as_ref().map_or(&[], |stored| &stored.bits)
     }

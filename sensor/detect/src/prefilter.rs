@@ -16,7 +16,9 @@ use self::guard::{Guard, Outline};
 use crate::program::Block;
 
 /// Patterns that must lie within this many bytes of the start are searched for there alone.
-const NEAR: usize = 256;
+const NEAR: usize = 320;
+/// Trying so many guards is cheaper than looking for their rules' clues.
+const FEW: usize = 12;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -58,12 +60,36 @@ impl Lists {
     }
 }
 
+/// The guards of some rules, if they are few and will often all refuse a block.
+struct Gate(Option<Box<[Guard]>>);
+
+impl Gate {
+    fn new(guards: impl Iterator<Item = Guard>) -> Self {
+        let mut distinct = Vec::new();
+        for guard in guards {
+            if !distinct.contains(&guard) {
+                distinct.push(guard);
+            }
+            if distinct.len() > FEW || !guard.is_selective() {
+                return Self(None);
+            }
+        }
+        Self(Some(distinct.into()))
+    }
+
+    #[inline(always)]
+    fn admits(&self, outline: &Outline) -> bool {
+        self.0.as_ref().is_none_or(|guards| guards.iter().any(|guard| guard.admits(outline)))
+    }
+}
+
 struct Search {
     matcher: Box<dyn Matcher>,
     lists: Lists,
     /// No pattern counts beyond this many bytes.
     reach: usize,
     shortest: usize,
+    gate: Gate,
 }
 
 impl Search {
@@ -73,21 +99,42 @@ impl Search {
         typical: usize,
         builder: &Builder,
     ) -> Result<Self, Error> {
+        let gate = Gate::new(keyed.iter().map(|(_, entry)| entry.guard));
         let (lists, keys) = Lists::new(keyed);
         let patterns: Vec<_> =
             keys.iter().map(|&(bytes, nocase)| Pattern::new(bytes, nocase)).collect();
         let shortest = keys.iter().map(|key| key.0.len()).min().unwrap_or(0);
-        Ok(Self { matcher: builder.build(&patterns, typical.min(reach))?, lists, reach, shortest })
+        let matcher = builder.build(&patterns, typical.min(reach))?;
+        Ok(Self { matcher, lists, reach, shortest, gate })
+    }
+}
+
+/// The rules that ask for an exact length.
+struct Lengths {
+    /// A bit for each length's remainder, which spares most blocks the look-up.
+    filter: [u64; 32],
+    entries: HashMap<usize, Vec<Entry>>,
+}
+
+impl Lengths {
+    fn new(entries: HashMap<usize, Vec<Entry>>) -> Option<Box<Self>> {
+        let mut filter = [0; _];
+        entries.keys().for_each(|length| filter[length / 64 % 32] |= 1 << (length % 64));
+        (!entries.is_empty()).then(|| Box::new(Self { filter, entries }))
+    }
+
+    #[inline(always)]
+    fn get(&self, length: usize) -> Option<&Vec<Entry>> {
+        let may_have = self.filter[length / 64 % 32] >> (length % 64) & 1 == 1;
+        may_have.then(|| self.entries.get(&length)).flatten()
     }
 }
 
 pub struct Prefilter {
-    always: Vec<Entry>,
-    anchors: Anchors,
-    by_length: HashMap<usize, Vec<Entry>>,
-    searches: Vec<Search>,
-    /// So few that trying their guards is cheaper than looking for their clues.
-    few: Option<Box<[Guard]>>,
+    always: Box<[Entry]>,
+    anchors: Option<Box<Anchors>>,
+    lengths: Option<Box<Lengths>>,
+    searches: Box<[Search]>,
 }
 
 impl Prefilter {
@@ -100,13 +147,16 @@ impl Prefilter {
         let mut always = Vec::new();
         let mut by_length: HashMap<usize, Vec<Entry>> = HashMap::new();
         let (mut anchored, mut near, mut far, mut reach) = (Vec::new(), Vec::new(), Vec::new(), 0);
+        // A long pattern adds nothing to a search that runs anyway.
+        let has_long_search = choices.iter().any(|(it, _)| it.clue.is_far() && !it.clue.is_short());
         for &(Choice { clue, guard, .. }, rule) in choices {
             let entry = Entry { rule, guard };
+            let stays_near = typical > NEAR && (clue.is_short() || !has_long_search);
             match clue {
                 Clue::Always => always.push(entry),
                 Clue::Length(length) => by_length.entry(length).or_default().push(entry),
                 Clue::At(place, bytes) => anchored.push((place, bytes, entry)),
-                Clue::Within { bytes, nocase, end } if end <= NEAR && typical > NEAR => {
+                Clue::Within { bytes, nocase, end } if end <= NEAR && stays_near => {
                     near.push(((bytes, nocase), entry));
                     reach = reach.max(end);
                 }
@@ -117,54 +167,54 @@ impl Prefilter {
             [(near, reach), (far, usize::MAX)].into_iter().filter(|(keyed, _)| !keyed.is_empty());
         let searches = searches.map(|(keyed, reach)| Search::new(keyed, reach, typical, builder));
         Ok(Self {
-            always,
-            anchors: Anchors::new(&anchored),
-            by_length,
+            always: always.into(),
+            anchors: (!anchored.is_empty()).then(|| Box::new(Anchors::new(&anchored))),
+            lengths: Lengths::new(by_length),
             searches: searches.collect::<Result<_, _>>()?,
-            few: (choices.len() <= 8)
-                .then(|| choices.iter().map(|(choice, _)| choice.guard).collect()),
         })
+    }
+
+    /// One that looks for no clue, and so needs no matcher.
+    pub fn of_guards(choices: &[(Choice, u32)]) -> Self {
+        let always = choices.iter().map(|&(Choice { guard, .. }, rule)| Entry { rule, guard });
+        Self { always: always.collect(), anchors: None, lengths: None, searches: Box::default() }
     }
 
     /// Appends at least every rule that `block` matches.
     pub fn scan(&self, block: Block, scratch: &mut Scratch, rules: &mut Vec<u32>) {
         let outline = Outline::of(block);
-        if self
-            .few
-            .as_ref()
-            .is_some_and(|guards| !guards.iter().any(|guard| guard.admits(&outline)))
-        {
-            return;
-        }
         let mut found = |entries: &[Entry]| {
-            rules.extend(
-                entries.iter().filter(|entry| entry.guard.admits(&outline)).map(|entry| entry.rule),
-            );
+            for entry in entries {
+                if entry.guard.admits(&outline) {
+                    rules.push(entry.rule);
+                }
+            }
         };
         found(&self.always);
-        self.anchors.scan(block, &mut found);
-        if let Some(entries) = self.by_length.get(&(block.base + block.bytes.len())) {
+        if let Some(anchors) = &self.anchors {
+            anchors.scan(block, &mut found);
+        }
+        if let Some(entries) =
+            self.lengths.as_ref().and_then(|lengths| lengths.get(block.base + block.bytes.len()))
+        {
             found(entries);
         }
         for search in &self.searches {
             let bytes =
                 &block.bytes[..block.bytes.len().min(search.reach.saturating_sub(block.base))];
-            if bytes.len() >= search.shortest {
+            if bytes.len() >= search.shortest && search.gate.admits(&outline) {
+                scratch.found.clear();
                 search.matcher.scan(bytes, &mut scratch.matcher, &mut scratch.found);
-                scratch.found.drain(..).for_each(|pattern| found(search.lists.get(pattern)));
+                scratch.found.iter().for_each(|&pattern| found(search.lists.get(pattern)));
             }
         }
     }
 
     pub fn memory(&self) -> usize {
-        let searches: usize = self
-            .searches
-            .iter()
-            .map(|search| search.matcher.memory() + search.lists.memory())
-            .sum();
-        searches
+        let searches = self.searches.iter().map(|it| it.matcher.memory() + it.lists.memory());
+        searches.sum::<usize>()
             + size_of_val(&*self.always)
-            + self.anchors.memory()
-            + self.by_length.allocation_size()
+            + self.anchors.as_deref().map_or(0, Anchors::memory)
+            + self.lengths.as_ref().map_or(0, |lengths| lengths.entries.allocation_size())
     }
 }

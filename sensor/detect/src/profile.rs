@@ -10,7 +10,7 @@ const LONGEST_SCAN_NANOS: u64 = 500_000;
 
 #[derive(Clone, Debug, Default)]
 pub struct Profile {
-    /// Packets and flushes.
+    /// Packets and flushes that had anything for the rules.
     pub inspections: u64,
     /// How often a rule got past the prefilter.
     pub checks: u64,
@@ -47,6 +47,7 @@ impl Profiler {
         self.sampling = Some((clock, every.max(1).into()));
     }
 
+    #[inline(always)]
     pub fn begin_inspection(&mut self) {
         self.totals.inspections += 1;
         // Scattered, so that traffic with a rhythm is sampled fairly.
@@ -55,37 +56,49 @@ impl Profiler {
     }
 
     /// The time, if the current inspection is timed.
+    #[inline(always)]
     pub fn now(&self) -> Option<u64> {
         self.sampling.filter(|_| self.timing).map(|(clock, _)| clock())
     }
 
     /// The time since `start`, and its weight.
+    #[inline(always)]
     fn since(&self, start: Option<u64>) -> Option<(u64, u64)> {
         let (start, (clock, every)) = start.zip(self.sampling)?;
         Some((clock().saturating_sub(start) * every, every))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count_time(&mut self, start: Option<u64>) {
         self.totals.nanos += self.since(start).map_or(0, |(nanos, _)| nanos);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count_scan(&mut self, start: Option<u64>, group: impl FnOnce() -> ScanGroup) {
         if let Some((nanos, weight)) = self.since(start) {
-            *self.scans.entry(group()).or_default() += nanos.min(LONGEST_SCAN_NANOS * weight);
+            self.add_scan(group(), nanos.min(LONGEST_SCAN_NANOS * weight));
         }
     }
 
+    #[cold]
+    fn add_scan(&mut self, group: ScanGroup, nanos: u64) {
+        *self.scans.entry(group).or_default() += nanos;
+    }
+
+    #[inline(always)]
     pub fn count_check(&mut self, id: RuleId, start: Option<u64>, matched: bool) {
         self.totals.checks += 1;
         if let Some((nanos, weight)) = self.since(start) {
-            let cost =
-                self.rules.entry(id).or_insert(RuleCost { id, checks: 0, matches: 0, nanos: 0 });
-            cost.checks += weight;
-            cost.matches += weight * u64::from(matched);
-            cost.nanos += nanos;
+            self.add_check(id, (nanos, weight), matched);
         }
+    }
+
+    #[cold]
+    fn add_check(&mut self, id: RuleId, (nanos, weight): (u64, u64), matched: bool) {
+        let cost = self.rules.entry(id).or_insert(RuleCost { id, checks: 0, matches: 0, nanos: 0 });
+        cost.checks += weight;
+        cost.matches += weight * u64::from(matched);
+        cost.nanos += nanos;
     }
 
     pub fn take(&mut self) -> Profile {

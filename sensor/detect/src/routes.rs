@@ -8,6 +8,7 @@ use crate::packet_rules::{Route, Shortlist};
 use crate::{Class, Detector, Subject};
 
 const MOST_KEYS: usize = 1 << 15;
+const MOST_ROUTES: usize = 1 << 12;
 const MOST_SHORTLISTS: usize = 256;
 
 /// The routes made so far under one detector.
@@ -22,7 +23,7 @@ pub struct Routes {
 }
 
 impl Routes {
-    #[inline]
+    #[inline(always)]
     pub fn get(&mut self, detector: &Detector, subject: &Subject) -> &Route {
         let key = detector.classifier.key(subject);
         let known = self.by_key.get(&key).copied().filter(|_| self.detector == detector.serial);
@@ -34,6 +35,7 @@ impl Routes {
     fn make(&mut self, key: Key, detector: &Detector, subject: &Subject) -> u32 {
         if self.detector != detector.serial
             || self.by_key.len() == MOST_KEYS
+            || self.distinct.len() == MOST_ROUTES
             || self.shortlists.len() == MOST_SHORTLISTS
         {
             *self = Self { detector: detector.serial, ..Self::default() };

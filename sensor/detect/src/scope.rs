@@ -245,15 +245,6 @@ impl Scope {
             && (self.v6, self.apps) == (None, None)
     }
 
-    /// Few flows are within it, for its ports or its application protocol.
-    pub fn is_narrow(&self) -> bool {
-        let is_few = |end: &Endpoint| {
-            end.ports.ranges().iter().map(|&(low, high)| u32::from(high - low) + 1).sum::<u32>()
-                <= 2048
-        };
-        self.apps.is_some() || is_few(&self.source) || is_few(&self.destination)
-    }
-
     /// Whether it could hold, going by direction and addresses alone.
     pub fn has_addresses(&self, subject: &Subject) -> bool {
         let between = |from: &Endpoint, to: &Endpoint| {

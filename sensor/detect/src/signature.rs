@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use weir_app::FieldId;
 use weir_rules::{RuleId, Tag};
+use weir_wire::Direction;
 
 use crate::check::Check;
 use crate::keyword::control::Controls;
@@ -102,6 +103,12 @@ impl Signature {
 
     pub fn flow_tests(&self) -> &[FlowTest] {
         self.extras.as_ref().map_or(&[], |extras| &extras.flow_tests)
+    }
+
+    /// The directions in which it matches only while [`Subject::silent`].
+    pub fn needs_silence(&self) -> [bool; 2] {
+        let tests = self.flow_tests();
+        Direction::BOTH.map(|way| tests.iter().any(|test| test.most_sent(way) < Subject::SILENCE))
     }
 
     pub fn reads_whole_stream(&self) -> bool {

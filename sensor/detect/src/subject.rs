@@ -49,6 +49,16 @@ pub struct Subject<'a> {
 }
 
 impl<'a> Subject<'a> {
+    /// A side that has used fewer sequence numbers is silent.
+    pub(crate) const SILENCE: u64 = 16;
+
+    /// By direction. Many rules with poor clues are about a peer that speaks first.
+    #[inline(always)]
+    pub(crate) fn silent(&self) -> [bool; 2] {
+        let [client, server] = self.stream_sizes.unwrap_or([u64::MAX; 2]);
+        [client < Self::SILENCE, server < Self::SILENCE]
+    }
+
     /// A packet without a flow counts as a client's.
     pub(crate) fn heading(&self) -> Direction {
         self.direction.unwrap_or(Direction::ToServer)

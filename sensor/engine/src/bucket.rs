@@ -179,8 +179,8 @@ impl State {
                 let session = &mut flow.attached;
                 self.skipped += session.drop_unreadable();
                 detector.adopt(&mut session.marks);
-                (session.class, session.charged, session.app_changed) =
-                    (None, Owned::default(), true);
+                session.forget_class();
+                (session.charged, session.app_changed) = (Owned::default(), true);
                 self.owned.charge(flow);
             });
         }

@@ -13,10 +13,10 @@ use weir_eve::Records;
 use weir_flow::Deadlines;
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::trim::Trimmed;
-use weir_wire::{BUCKETS, Malformed, Packet, Placed, Skew, Time};
+use weir_wire::{BUCKETS, Malformed, Placed, Skew, Time};
 
 use crate::bucket::{Adoption, COMPONENTS, State};
-use crate::inspector::Inspector;
+use crate::inspector::{Decoded, Inspector};
 use crate::lending::{Executor, Forecast, Loan};
 use crate::report::{Loss, Tally};
 use crate::{Bucket, Load, Report, Rules, Settings, Work};
@@ -24,7 +24,7 @@ use crate::{Bucket, Load, Report, Rules, Settings, Work};
 /// Hits leave an engine unsorted. Packet times must not run backwards within a bucket, nor behind
 /// a sweep.
 pub struct Engine {
-    places: Box<[Place]>,
+    places: Box<[Place; BUCKETS]>,
     deadlines: Deadlines,
     inspector: Inspector,
     forecast: Forecast,
@@ -45,7 +45,7 @@ impl Engine {
     pub fn new(settings: &Settings, rules: Rules) -> Self {
         let vacant = |_| Place { state: None, earliest: Time::MAX, charged: 0 };
         Self {
-            places: (0..BUCKETS).map(vacant).collect(),
+            places: Box::new(std::array::from_fn(vacant)),
             deadlines: Deadlines::default(),
             inspector: Inspector::new(settings, rules),
             forecast: Forecast::new(settings),
@@ -55,13 +55,13 @@ impl Engine {
     }
 
     pub fn inspect(&mut self, placed: &Placed<'_>, hits: &mut Vec<Hit>) {
-        self.inspect_decoded(placed, &placed.frame.decode(), None, hits);
+        self.inspect_decoded(placed, &self.inspector.decode(&placed.frame), None, hits);
     }
 
     fn inspect_decoded(
         &mut self,
         placed: &Placed<'_>,
-        packet: &Result<Packet<'_>, Malformed>,
+        packet: &Decoded<'_>,
         loan: Option<&Loan>,
         hits: &mut Vec<Hit>,
     ) {
@@ -109,7 +109,8 @@ impl Engine {
         self.inspector.tallies.add(Tally::ScansLent, jobs.len() as u64);
         executor.lend(&jobs);
         for (at, placed) in batch.iter().enumerate() {
-            self.inspect_decoded(placed, &placed.frame.decode(), jobs.loan_for(at).as_ref(), hits);
+            let packet = self.inspector.decode(&placed.frame);
+            self.inspect_decoded(placed, &packet, jobs.loan_for(at).as_ref(), hits);
         }
         jobs.cancel();
     }

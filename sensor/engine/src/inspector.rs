@@ -21,7 +21,7 @@ use std::sync::Arc;
 use weir_detect::{Match, Scratch};
 use weir_flow::Workspace;
 use weir_proto::{Hit, Origin};
-use weir_wire::{Malformed, Packet, Placed, Skew, Tunnels};
+use weir_wire::{FlowKey, Frame, Malformed, Packet, Placed, Skew, Transport, Tunnels};
 
 use crate::bucket::State;
 use crate::census::Failures;
@@ -82,6 +82,13 @@ pub(crate) struct Inspector {
 
 /// Whether a packet may have changed its bucket's tables or earliest deadline.
 pub(crate) type TablesChanged = bool;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Decoded<'a> {
+    pub packet: Result<Packet<'a>, Malformed>,
+    /// As from [`key_of`], if the packet goes straight to that flow.
+    pub key: Option<(FlowKey, usize)>,
+}
 
 /// How a packet got here.
 #[derive(Clone, Copy)]
@@ -153,16 +160,37 @@ impl Inspector {
         Box::new(State { detector: Arc::downgrade(&self.rules.detector), ..State::default() })
     }
 
+    #[inline(always)]
+    pub fn decode<'a>(&self, frame: &Frame<'a>) -> Decoded<'a> {
+        let packet = frame.decode();
+        let key = match &packet {
+            Ok(packet) if self.is_plain(packet) => key_of(packet, self.workspace.config.by_vlan),
+            _ => None,
+        };
+        Decoded { packet, key }
+    }
+
+    /// Whether [`Self::packet`] would do no more than admit it.
+    #[inline(always)]
+    fn is_plain(&self, packet: &Packet<'_>) -> bool {
+        !self.examines_headers
+            && match packet.transport {
+                Transport::Tcp(_) => true,
+                Transport::Udp(udp) => !self.tunnels.may_use((udp.src_port(), udp.dst_port())),
+                _ => false,
+            }
+    }
+
     pub fn heap_size(&self) -> usize {
         self.workspace.pool.heap_size() + self.flood.heap_size() + self.meter.heap_size()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn frame(
         &mut self,
         state: &mut State,
         placed: &Placed<'_>,
-        packet: &Result<Packet<'_>, Malformed>,
+        Decoded { packet, key }: &Decoded<'_>,
         loan: Option<&Loan>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
@@ -175,7 +203,10 @@ impl Inspector {
         match packet {
             Ok(packet) => {
                 self.tallies.add(Tally::Truncated, packet.ip.missing() > 0);
-                return self.packet(state, packet, &provenance, hits);
+                return match key {
+                    Some(key) => self.admit_by_key(state, packet, key, &provenance, hits),
+                    None => self.packet(state, packet, &provenance, hits),
+                };
             }
             Err(why) => self.give_up_on(&placed.frame.contents(), *why, &provenance),
         }

@@ -123,8 +123,9 @@ impl Loan {
     pub fn redeem(&self, subject: &Subject<'_>, scratch: &mut Scratch) -> Option<&Candidates> {
         let (jobs, scan) = (&self.jobs, &self.jobs.scans[self.scan]);
         let terms = |s: &Subject<'_>| {
-            let flow = (s.class, s.src, s.dst, s.ports, s.protocol, s.direction);
-            (flow, s.app, s.first_in_direction, s.established, s.payload_in_stream, s.stream_due)
+            let flow = (s.class, s.src, s.dst, s.ports, s.protocol, s.direction, s.stream_sizes);
+            let news = (s.first_in_direction, s.protocol_detected, s.stream_due);
+            (flow, news, s.app, s.established, s.payload_in_stream)
         };
         let is_foreseen = terms(subject) == terms(&scan.subject)
             && subject.payload == &jobs.bytes[scan.payload.clone()]

@@ -40,12 +40,22 @@ pub(crate) struct Session {
     skipped: u8,
     /// A cache, valid for the bucket's detector.
     pub class: Option<Class>,
+    /// Another, which holds as long as `class` does.
+    pub rest: [Option<Rest>; 2],
     /// What the bucket's accounts hold for this flow.
     pub charged: Owned<u32>,
     /// The parser or the rules may have allocated since.
     pub app_changed: bool,
     /// By the end of the key that sends. It is not handed off.
     pub noticed: [Noticed; 2],
+}
+
+/// What [`Detector::needs_news`](weir_detect::Detector::needs_news) said, and of what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Rest {
+    pub established: bool,
+    pub app: Option<Protocol>,
+    pub needs_news: bool,
 }
 
 /// The outermost packet around a tunnelled one.
@@ -181,7 +191,7 @@ impl Session {
     }
 
     /// What the bytes of one direction have shown.
-    #[inline]
+    #[inline(always)]
     pub fn detected_in(&self, direction: Direction) -> Detected {
         match &self.app {
             Some(app) if app.failed_in(direction) => Detected::Failed,
@@ -210,7 +220,7 @@ impl Session {
         self.app.as_ref().is_some_and(|app| app.has_news(direction))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn note_carrier(&mut self, vlans: Vlans, tunnel: Option<&Outer>) {
         self.vlans = vlans;
         if self.tunnel.as_deref() != tunnel {
@@ -239,7 +249,11 @@ impl Session {
     pub fn reverse(&mut self) {
         self.shown.reverse();
         self.errors.iter_mut().flat_map(|both| both.iter_mut()).for_each(|pair| pair.reverse());
-        self.class = None;
+        self.forget_class();
+    }
+
+    pub fn forget_class(&mut self) {
+        (self.class, self.rest) = (None, [None; 2]);
     }
 }
 
@@ -256,7 +270,7 @@ impl Owned<usize> {
     }
 
     /// Brings the accounts up to date with what `flow` owns now.
-    #[inline]
+    #[inline(always)]
     pub fn charge(&mut self, flow: &mut Flow<Session>) {
         let narrow = |bytes: usize| u32::try_from(bytes).unwrap_or(u32::MAX);
         let (streams, session) = (flow.heap_size(), &mut flow.attached);

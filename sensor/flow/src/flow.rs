@@ -131,7 +131,7 @@ impl<T> Flow<T> {
     }
 
     /// As a packet that goes in `direction` has them.
-    #[inline]
+    #[inline(always)]
     pub fn endpoints(&self, direction: Direction) -> Endpoints {
         self.key.endpoints(direction.index() ^ usize::from(self.swapped))
     }
@@ -142,7 +142,7 @@ impl<T> Flow<T> {
         if (sender == 1) == self.swapped { Direction::ToServer } else { Direction::ToClient }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn state(&self) -> State {
         match &self.tcp {
             Some(connection) => connection.state(),
@@ -157,7 +157,7 @@ impl<T> Flow<T> {
     }
 
     /// Whether `arrival` belongs to a new connection that reuses this flow's ports.
-    #[inline]
+    #[inline(always)]
     pub fn is_replaced_by(&self, arrival: &Arrival<'_>, workspace: &Workspace) -> bool {
         let Some(header) = arrival.packet.tcp().filter(|header| header.has(Tcp::SYN)) else {
             return false;
@@ -184,10 +184,11 @@ impl<T> Flow<T> {
         self.packets[side] = self.packets[side].saturating_add(1);
         self.bytes[side] = self.bytes[side].saturating_add(arrival.length.into());
 
-        let in_stream = packet.tcp().is_some_and(|header| {
+        let mut in_stream = false;
+        if let Some(header) = packet.tcp() {
             self.flags[side] |= header.flags();
-            self.follow(&Segment { header, packet, direction }, arrival, workspace)
-        });
+            in_stream = self.follow(&Segment { header, packet, direction }, arrival, workspace);
+        }
         let state = self.state();
         let written = !packet.payload.is_empty() || state != before;
         self.renew(arrival.time, state, written, &workspace.config.timeouts);
@@ -203,7 +204,7 @@ impl<T> Flow<T> {
         Tracked { direction, established, in_stream }
     }
 
-    #[inline]
+    #[inline(always)]
     fn follow(
         &mut self,
         segment: &Segment<'_>,
@@ -218,7 +219,10 @@ impl<T> Flow<T> {
         if self.tcp.is_none() {
             self.tcp = Connection::begun_by(segment, arrival.midstream);
         }
-        let in_stream = self.tcp.as_mut().is_some_and(|tcp| tcp.track(segment, workspace));
+        let in_stream = match &mut self.tcp {
+            Some(tcp) => tcp.track(segment, workspace),
+            None => false,
+        };
         if self.early.is_some() && self.is_two_way() {
             self.catch_up(segment.direction, workspace);
         } else if !self.tcp.as_ref().is_some_and(Connection::handshake_done) {
@@ -236,7 +240,7 @@ impl<T> Flow<T> {
         in_stream
     }
 
-    #[inline]
+    #[inline(always)]
     fn renew(&mut self, time: Time, state: State, written: bool, timeouts: &Timeouts) {
         self.last = self.last.max(to_the_microsecond(time));
         if timeouts.flows_expire_by.is_renewed(written) {
@@ -270,7 +274,7 @@ impl<T> Flow<T> {
     }
 
     /// The bytes of segments and streams that it holds.
-    #[inline]
+    #[inline(always)]
     pub fn heap_size(&self) -> usize {
         self.tcp.as_ref().map_or(0, Connection::heap_size)
             + self.early.as_deref().map_or(0, Early::heap_size)

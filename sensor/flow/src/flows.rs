@@ -44,14 +44,14 @@ impl<T: Attachment> Flows<T> {
     }
 
     /// Finds a whole flow.
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: &FlowKey) -> Option<Position> {
         self.whole.find(key).map(Position)
     }
 
     /// The first of two steps that bring a flow into the cache ahead of [`Self::find`] or, for a
     /// packet with SYN, of [`Self::take_attempt`].
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_chain(&self, key: &FlowKey, has_syn: bool) -> Option<Chain> {
         let whole = self.whole.prefetch_chain(key);
         if has_syn && let Some(short) = ShortKey::of(key) {
@@ -78,7 +78,7 @@ impl<T: Attachment> Flows<T> {
         self.whole.get(position.0)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn update<R>(&mut self, position: Position, change: impl FnOnce(&mut Flow<T>) -> R) -> R {
         let flow = self.whole.get_mut(position.0);
         let deadline = flow.deadline;

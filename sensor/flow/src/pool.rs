@@ -1,35 +1,39 @@
 //! Stream buffers, kept for reuse.
 
-/// A larger buffer comes from the allocator and goes back to it.
-const SIZES: [usize; 5] = [256, 1 << 10, 1 << 12, 1 << 14, 1 << 16];
-const BYTES_PER_SIZE: usize = 1 << 19;
+/// Sizes are powers of two. A larger buffer comes from the allocator and goes back to it.
+const SMALLEST: usize = 128;
+const CLASSES: usize = 10;
+const BYTES_PER_CLASS: usize = 1 << 18;
 
 /// One per worker. The buffer that was freed last, and so is still in the cache, is used first.
 #[derive(Debug, Default)]
 pub struct Pool {
-    free: [Vec<Vec<u8>>; SIZES.len()],
+    free: [Vec<Vec<u8>>; CLASSES],
+}
+
+fn class_of(size: usize) -> usize {
+    (size / SMALLEST).trailing_zeros() as usize
 }
 
 impl Pool {
     pub(crate) fn take(&mut self, capacity: usize) -> Vec<u8> {
-        match SIZES.iter().position(|&size| size >= capacity) {
-            Some(class) => {
-                self.free[class].pop().unwrap_or_else(|| Vec::with_capacity(SIZES[class]))
-            }
-            None => Vec::with_capacity(capacity.next_power_of_two()),
-        }
+        let size = capacity.next_power_of_two().max(SMALLEST);
+        let free = self.free.get_mut(class_of(size)).and_then(Vec::pop);
+        free.unwrap_or_else(|| Vec::with_capacity(size))
     }
 
     pub(crate) fn give(&mut self, mut buffer: Vec<u8>) {
-        if let Some(class) = SIZES.iter().position(|&size| size == buffer.capacity())
-            && self.free[class].len() * SIZES[class] < BYTES_PER_SIZE
+        let size = buffer.capacity();
+        if let Some(free) = self.free.get_mut(class_of(size))
+            && size.is_power_of_two()
+            && free.len() * size < BYTES_PER_CLASS
         {
             buffer.clear();
-            self.free[class].push(buffer);
+            free.push(buffer);
         }
     }
 
     pub fn heap_size(&self) -> usize {
-        self.free.iter().zip(SIZES).map(|(free, size)| free.len() * size).sum()
+        self.free.iter().enumerate().map(|(class, free)| free.len() * (SMALLEST << class)).sum()
     }
 }

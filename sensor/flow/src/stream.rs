@@ -67,6 +67,7 @@ pub(crate) struct Inserted {
 
 impl Stream {
     /// Where the bytes that arrived in order end.
+    #[inline]
     pub fn end(&self) -> u64 {
         self.end
     }
@@ -75,14 +76,17 @@ impl Stream {
         self.waiting().is_some()
     }
 
+    #[inline]
     pub fn is_inspected(&self) -> bool {
         self.inspected != DONE
     }
 
+    #[inline]
     pub fn is_wanted(&self) -> bool {
         self.oldest_wanted() != DONE
     }
 
+    #[inline]
     pub fn oldest_wanted(&self) -> u64 {
         self.parsed.min(self.inspected)
     }
@@ -217,22 +221,26 @@ impl Stream {
         runs
     }
 
+    #[inline]
     pub fn first_uninspected(&self) -> u64 {
         self.inspected.max(self.start())
     }
 
     /// Raw inspection has seen everything before `limit`. As in Suricata, a run that it reached
     /// across a gap stays for one more inspection.
+    #[inline]
     pub fn release(&mut self, limit: u64) {
         let seen = if self.inspected < self.start() { self.start() } else { self.end.min(limit) };
         self.inspected = self.inspected.max(seen);
         self.drop_stranded();
     }
 
+    #[inline]
     pub fn stop_parsing(&mut self) {
         self.parsed = DONE;
     }
 
+    #[inline]
     pub fn stop_inspecting(&mut self) {
         self.inspected = DONE;
         self.drop_stranded();
@@ -268,6 +276,7 @@ impl Stream {
             && self.waiting().and_then(Pieces::start).is_none_or(|start| start > self.end)
     }
 
+    #[inline]
     fn start(&self) -> u64 {
         self.end - self.buffer.len() as u64
     }
@@ -293,10 +302,10 @@ impl Stream {
         self.end += bytes.len() as u64;
     }
 
-    /// Moves the wanted bytes to a buffer with room for as many again, so that moves stay rare.
+    /// Moves the wanted bytes to a buffer with room for a quarter more, so that moves stay rare.
     fn make_room(&mut self, more: usize, pool: &mut Pool) {
         let wanted = self.slice(self.oldest_wanted().max(self.start())..self.end);
-        let mut buffer = pool.take(2 * wanted.len() + more);
+        let mut buffer = pool.take(wanted.len() + wanted.len() / 4 + more);
         buffer.extend_from_slice(wanted);
         pool.give(std::mem::replace(&mut self.buffer, buffer));
     }
@@ -312,11 +321,10 @@ impl Stream {
         self.disorder.take_if(|disorder| disorder.is_empty());
     }
 
+    #[inline]
     fn drop_stranded(&mut self) {
-        if let Some(disorder) = &mut self.disorder {
-            disorder.stranded = Vec::new();
-            disorder.stranded_bytes = 0;
-        }
+        let Some(disorder) = &mut self.disorder else { return };
+        (disorder.stranded, disorder.stranded_bytes) = (Vec::new(), 0);
         self.disorder.take_if(|disorder| disorder.is_empty());
     }
 }

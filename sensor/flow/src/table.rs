@@ -61,7 +61,7 @@ impl<E: Entry> Table<E> {
         self.slots.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn find(&self, key: &E::Key) -> Option<usize> {
         let mut at = self.chains[self.chain_for(key)?];
         while at != NONE {
@@ -77,13 +77,13 @@ impl<E: Entry> Table<E> {
     }
 
     /// Asks the processor for the head of the key's chain.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_chain(&self, key: &E::Key) -> Option<usize> {
         self.chain_for(key).inspect(|&chain| prefetch(&self.chains[chain]))
     }
 
     /// Asks for the first entry of a chain, if there still is such a chain.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch_entry(&self, chain: usize) {
         if chain < self.chains.len() && self.chains[chain] != NONE {
             prefetch(&self.slots[self.chains[chain] as usize]);
@@ -181,7 +181,7 @@ impl<E: Entry> Table<E> {
         self.slots.heap_size() + self.chains.heap_size() + self.deadlines.heap_size()
     }
 
-    #[inline]
+    #[inline(always)]
     fn chain_for(&self, key: &E::Key) -> Option<usize> {
         match self.chains.len() {
             0 => None,
@@ -190,7 +190,7 @@ impl<E: Entry> Table<E> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn chain_of(&self, key: &E::Key) -> usize {
         let mask = self.chains.len().next_power_of_two() - 1;
         let chain = HASHER.hash_one(key) as usize & mask;

@@ -60,6 +60,7 @@ pub(crate) struct Segment<'a> {
 
 impl Segment<'_> {
     /// With what the snap length cut off.
+    #[inline]
     fn len(&self) -> i64 {
         (self.packet.payload.len() + self.packet.ip.missing()) as i64
     }
@@ -79,16 +80,19 @@ impl Segment<'_> {
         self.packet.ip.dst()
     }
 
+    #[inline]
     fn sender(&self) -> usize {
         self.direction.index()
     }
 
+    #[inline]
     fn peer(&self) -> usize {
         self.direction.reversed().index()
     }
 }
 
 /// Which of SYN, ACK and RST are set.
+#[inline]
 pub(crate) fn control(header: &Tcp<'_>) -> u8 {
     header.flags() & (Tcp::SYN | Tcp::ACK | Tcp::RST)
 }
@@ -107,16 +111,19 @@ impl Connection {
         }
     }
 
+    #[inline]
     pub fn is_midstream(&self) -> bool {
         self.midstream
     }
 
     /// Whether the connection was ever established.
+    #[inline]
     pub fn handshake_done(&self) -> bool {
         self.handshake_done
     }
 
     /// Whether both ends have sent a SYN, or the handshake was missed.
+    #[inline]
     pub fn is_answered(&self) -> bool {
         self.midstream || self.sides.iter().all(|side| side.sent_syn)
     }
@@ -141,7 +148,7 @@ impl Connection {
     }
 
     /// Returns whether the payload became part of the stream.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn track(&mut self, segment: &Segment<'_>, workspace: &mut Workspace) -> bool {
         let header = &segment.header;
         if header.has(Tcp::RST) {
@@ -168,7 +175,7 @@ impl Connection {
         segment.len() > 0 && side.offset(segment.header.seq()) + segment.len() <= side.acked as i64
     }
 
-    #[inline]
+    #[inline(always)]
     fn transfer(&mut self, segment: &Segment<'_>, workspace: &mut Workspace) -> bool {
         let header = &segment.header;
         let side = &self.sides[segment.sender()];
@@ -207,7 +214,7 @@ impl Connection {
     }
 
     /// Applies the segment's acknowledgement and window, unless it acknowledges the impossible.
-    #[inline]
+    #[inline(always)]
     fn acknowledge(&mut self, segment: &Segment<'_>) -> bool {
         let scale = self.sides[segment.peer()].scale.and(self.sides[segment.sender()].scale);
         let peer = &mut self.sides[segment.peer()];

@@ -21,6 +21,7 @@ pub enum Expiry {
 }
 
 impl Expiry {
+    #[inline]
     pub(crate) fn is_renewed(self, written: bool) -> bool {
         match self {
             Self::Creation => false,
@@ -107,7 +108,7 @@ impl Default for Timeouts {
 }
 
 impl Timeouts {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of(&self, protocol: u8, state: State, server_port: u16) -> Duration {
         let exception = self.ports.iter().find(|exception| {
             (exception.port, exception.protocol as u8, exception.state)

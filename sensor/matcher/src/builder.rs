@@ -60,6 +60,16 @@ impl Builder {
         Self { cache: Cache::new(directory), ..self }
     }
 
+    /// For matchers that are built while packets wait: `auto` holds no race, and the disk is left alone.
+    pub fn in_a_hurry(&self) -> Self {
+        let kind = match (self.kind, self.instructions.available()) {
+            (Kind::Auto, Instructions::Portable) => Kind::Hyperscan,
+            (Kind::Auto, _) => Kind::Qgram,
+            (kind, _) => kind,
+        };
+        Self { kind, cache: Cache::default(), ..*self }
+    }
+
     /// Compiles `patterns`, which may repeat. Blocks of any length can be scanned; `typical_block` guides `auto`.
     pub fn build(
         &self,

@@ -12,7 +12,7 @@ mod passes;
 mod rarity;
 mod shape;
 mod sieve;
-mod simd;
+pub(crate) mod simd;
 mod space;
 #[cfg(target_arch = "x86_64")]
 mod x86;

@@ -10,7 +10,7 @@ use weir_engine::{Bucket, Engine, Executor, Helper, Jobs};
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::trim::Notice;
-use weir_wire::{Placed, Time};
+use weir_wire::{Placed, Skew, Time};
 
 use super::allowance::Allowance;
 use crate::batch::Batch;
@@ -25,6 +25,11 @@ pub struct Worker {
 impl Worker {
     pub fn new(engine: Engine) -> Self {
         Self { engine, hits: Vec::new(), swept: Time(0) }
+    }
+
+    pub fn inspect(&mut self, run: &[Placed<'_>], skew: Skew) {
+        self.engine.set_skew(skew);
+        self.engine.inspect_batch(run, &mut self.hits);
     }
 
     pub fn sweep(&mut self, now: Time) {
@@ -65,8 +70,7 @@ impl Inline {
         if !self.frames.is_empty() {
             let frames: SmallVec<[_; Self::FRAMES]> = self.frames.iter().collect();
             for (run, skew) in self.frames.runs() {
-                self.worker.engine.set_skew(skew);
-                self.worker.engine.inspect_batch(&frames[run], &mut self.worker.hits);
+                self.worker.inspect(&frames[run], skew);
             }
         }
         self.frames.clear();
@@ -220,11 +224,11 @@ impl Post {
         let frames: Vec<_> = task.frames.iter().collect();
         let behind = !self.tasks.is_empty();
         for (run, skew) in task.frames.runs() {
-            worker.engine.set_skew(skew);
             if self.lends && behind && self.exchange.idle() > 0 {
+                worker.engine.set_skew(skew);
                 worker.engine.inspect_lending(&frames[run], &mut self.exchange, &mut worker.hits);
             } else {
-                worker.engine.inspect_batch(&frames[run], &mut worker.hits);
+                worker.inspect(&frames[run], skew);
             }
         }
         worker.sweep(task.sweep);

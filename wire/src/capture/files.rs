@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use super::pipe::{self, is_stdin};
-use super::reader::{BUFFER, Reader};
+use super::reader::{BUFFER, Buffered, Reader};
 use super::timed::Timed;
 use super::{Cause, Error, Step};
 use crate::clock::Corrections;
@@ -140,6 +140,15 @@ impl Files {
             if let Some(step) = self.advance_current().or_else(|| self.switch_to_earliest()) {
                 return step;
             }
+        }
+    }
+
+    /// See [`Timed::burst`]. It ends before another file's turn.
+    #[inline(always)]
+    pub fn burst<'a>(&'a mut self, most: usize, take: impl FnMut(Buffered<'a>, Time)) {
+        let end = self.queue.peek().map_or(Time::MAX, |Reverse((time, _))| *time);
+        if let Some((_, reader)) = &mut self.current {
+            reader.burst(most, end, take);
         }
     }
 

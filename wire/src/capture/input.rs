@@ -71,6 +71,13 @@ impl Input {
         &self.buffer[range]
     }
 
+    /// The bytes that are read but not yet taken, and where in the buffer they start. Moving that
+    /// on takes them.
+    #[inline]
+    pub fn buffered(&mut self) -> (&mut [u8], &mut usize) {
+        (&mut self.buffer[self.start..self.end], &mut self.start)
+    }
+
     #[cold]
     fn fill(&mut self, count: usize) -> io::Result<()> {
         self.buffer.copy_within(self.start..self.end, 0);

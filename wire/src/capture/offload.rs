@@ -5,7 +5,7 @@
 //! completed, all that follows can go on refusing those that really are bad.
 
 use crate::checksum::Checksum;
-use crate::{Frame, LinkType, Packet, protocol};
+use crate::{Frame, LinkType, Packet, Tunnels, protocol};
 
 /// Where the checksum lies in a TCP header.
 const FIELD: usize = 16;
@@ -33,7 +33,7 @@ pub(super) struct Completion {
 }
 
 impl Completion {
-    #[inline]
+    #[inline(always)]
     pub fn of(frame: &Frame<'_>, status: Status) -> Option<Self> {
         let is_as_sent = match status {
             Status::Unchecked => true,
@@ -83,14 +83,20 @@ fn is_partial(field: [u8; 2], addresses: &[u8], length: usize) -> bool {
     with_length.finish() == inverse || without_length.finish() == inverse
 }
 
-/// Spares the most common frame, TCP in IPv4 without tags or options, a second decoding.
-#[inline]
+/// Spares the most common frames, TCP and UDP in IPv4 without tags or options, a second decoding.
+#[inline(always)]
 fn is_plainly_as_sent(frame: &Frame<'_>) -> bool {
     let Some(head) = frame.data.first_chunk::<54>() else { return false };
-    let length = usize::from(u16::from_be_bytes([head[16], head[17]])).wrapping_sub(20);
+    let be16 = |at: usize| u16::from_be_bytes([head[at], head[at + 1]]);
+    let length = usize::from(be16(16)).wrapping_sub(20);
     frame.link == LinkType::ETHERNET
         && head[12..15] == [0x08, 0x00, 0x45]
-        && head[23] == protocol::TCP
-        && length <= LONGEST_ON_A_WIRE
-        && !is_partial([head[50], head[51]], &head[26..34], length)
+        && match head[23] {
+            protocol::TCP => {
+                length <= LONGEST_ON_A_WIRE
+                    && !is_partial([head[50], head[51]], &head[26..34], length)
+            }
+            protocol::UDP => !Tunnels::by_ends().may_use((be16(34), be16(36))),
+            _ => false,
+        }
 }

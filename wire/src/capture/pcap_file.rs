@@ -3,7 +3,7 @@
 use super::MAX_FRAME;
 use super::error::Fault;
 use super::input::{Input, Order};
-use super::reader::Record;
+use super::reader::{Buffered, Record};
 use crate::{LinkType, Time};
 
 const FILE_HEADER: usize = 24;
@@ -40,14 +40,37 @@ impl Pcap {
     #[inline]
     pub fn next_record(&self, input: &mut Input) -> Result<Option<Record>, Fault> {
         let Some(header) = input.peek::<16>()? else { return Ok(None) };
-        let [seconds, ticks, length, wire_len] =
-            [0, 4, 8, 12].map(|at| self.order.u32(&header, at));
-        let length = length as usize;
+        let (time, length, wire_len) = self.read_header(&header);
         if length > MAX_FRAME {
             return Err(Fault::TooLarge(length));
         }
         let end = input.take(self.record_header + length)?.end;
-        let time = Time(Time::from_secs(seconds.into()).0 + u64::from(ticks) * self.nanos_per_tick);
         Ok(Some(Record { time, link: self.link, data: end - length..end, wire_len }))
+    }
+
+    /// Offers the records that lie whole in the buffer until one is refused, which then comes next.
+    #[inline(always)]
+    pub fn offer<'a>(&self, input: &'a mut Input, mut accepts: impl FnMut(Buffered<'a>) -> bool) {
+        let (mut rest, start) = input.buffered();
+        while let Some(header) = rest.first_chunk() {
+            let (stamp, length, wire_len) = self.read_header(header);
+            let size = self.record_header.saturating_add(length);
+            let Some(record) = rest.split_off_mut(..size).filter(|_| length <= MAX_FRAME) else {
+                return;
+            };
+            let (data, wire_len) = (&mut record[self.record_header..], wire_len.max(length as u32));
+            if !accepts(Buffered { stamp, link: self.link, data, wire_len }) {
+                return;
+            }
+            *start += size;
+        }
+    }
+
+    /// A record's time, its length, and that of its frame on the wire.
+    #[inline(always)]
+    fn read_header(&self, header: &[u8; 16]) -> (Time, usize, u32) {
+        let field = |at| self.order.u32(header, at);
+        let nanos = u64::from(field(4)) * self.nanos_per_tick;
+        (Time(Time::from_secs(field(0).into()).0 + nanos), field(8) as usize, field(12))
     }
 }

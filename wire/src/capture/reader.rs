@@ -24,6 +24,14 @@ pub(super) struct Record {
     pub wire_len: u32,
 }
 
+/// A frame that stays in the input's buffer for as long as nothing more is read.
+pub(super) struct Buffered<'a> {
+    pub stamp: Time,
+    pub link: LinkType,
+    pub data: &'a mut [u8],
+    pub wire_len: u32,
+}
+
 enum Format {
     Pcap(Pcap),
     Pcapng(Pcapng),
@@ -78,6 +86,17 @@ impl Reader {
         self.record = record;
         self.packets += 1;
         Ok(true)
+    }
+
+    /// See [`Pcap::offer`]. Other formats offer nothing.
+    #[inline(always)]
+    pub(super) fn offer<'a>(&'a mut self, mut accepts: impl FnMut(Buffered<'a>) -> bool) {
+        let Self { input, format: Format::Pcap(pcap), packets, .. } = self else { return };
+        pcap.offer(input, |frame| {
+            let is_taken = accepts(frame);
+            *packets += u64::from(is_taken);
+            is_taken
+        });
     }
 
     /// The frame that `advance` found.

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
+use super::reader::Buffered;
 use super::{Cause, Reader};
 use crate::clock::{Corrections, Lookahead};
-use crate::{Frame, OwnedFrame, Time};
+use crate::{Frame, LinkType, OwnedFrame, Time};
 
 /// Each file has a clock, so that a stray stamp does not upset the merge with the others.
 pub(super) struct Timed {
@@ -37,6 +38,31 @@ impl Timed {
             self.clock.hold(self.reader.frame());
         }
         self.advance_behind_clock()
+    }
+
+    /// Gives `take` at most so many buffered Ethernet frames, each with its time, for as long as the
+    /// clock believes those and they lie before `end`.
+    #[inline(always)]
+    pub fn burst<'a>(
+        &'a mut self,
+        mut most: usize,
+        end: Time,
+        mut take: impl FnMut(Buffered<'a>, Time),
+    ) {
+        if self.released.is_some() {
+            return;
+        }
+        let clock = &mut self.clock;
+        self.reader.offer(|frame| {
+            let is_due =
+                most > 0 && frame.link == LinkType::ETHERNET && clock.time_of(frame.stamp) < end;
+            let Some(time) = is_due.then(|| clock.pass(frame.stamp)).flatten() else {
+                return false;
+            };
+            most -= 1;
+            take(frame, time);
+            true
+        });
     }
 
     /// A pipe that falls silent gives no more proof, so its frames do not wait for any.

@@ -55,7 +55,7 @@ impl Lookahead {
     }
 
     /// The time of a frame that need not wait.
-    #[inline]
+    #[inline(always)]
     pub fn pass(&mut self, stamp: Time) -> Option<Time> {
         let time = self.time_of(stamp);
         (self.held.is_empty() && self.is_ordinary(time)).then(|| self.reach(time))
@@ -90,19 +90,21 @@ impl Lookahead {
     }
 
     #[inline]
-    fn time_of(&self, stamp: Time) -> Time {
+    pub(crate) fn time_of(&self, stamp: Time) -> Time {
         stamp.min(LAST_STAMP).shifted(self.offset)
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_ordinary(&self, time: Time) -> bool {
         self.now.is_none_or(|now| time <= now + LEAP && now <= time + self.disorder)
     }
 
-    #[inline]
+    #[inline(always)]
     fn reach(&mut self, time: Time) -> Time {
         let now = self.now.get_or_insert(time);
-        self.longest_gap = self.longest_gap.max(time.since(*now));
+        if time > *now + self.longest_gap {
+            self.longest_gap = time.since(*now);
+        }
         *now = time.max(*now);
         time
     }

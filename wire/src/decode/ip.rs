@@ -46,7 +46,7 @@ pub struct Fragment {
 
 impl<'a> Ip<'a> {
     /// `cut` bytes may be absent from the end, because the snap length removed them.
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse_v4(bytes: &'a [u8], cut: usize) -> Result<Self, Malformed> {
         let (header, _) = take::<V4_HEADER>(bytes, Malformed::Ipv4Truncated)?;
         if header[0] >> 4 != 4 {
@@ -161,7 +161,7 @@ impl<'a> Ip<'a> {
     }
 
     /// Source and destination as numbers; IPv4 takes the low 32 bits.
-    #[inline]
+    #[inline(always)]
     pub fn address_bits(&self) -> (u128, u128) {
         if self.v6 {
             (u128::from_be_bytes(self.array(8)), u128::from_be_bytes(self.array(24)))

@@ -50,6 +50,7 @@ impl Vlans {
     }
 
     /// Zero where there is no tag.
+    #[inline]
     pub(crate) fn padded(&self) -> [u16; 3] {
         self.ids
     }

@@ -22,7 +22,7 @@ pub enum Transport<'a> {
 type Parsed<'a> = Result<(Transport<'a>, &'a [u8]), Malformed>;
 
 impl<'a> Transport<'a> {
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse(ip: &Ip<'a>) -> (Self, &'a [u8]) {
         let bytes = ip.payload();
         let parsed = match ip.protocol() {
@@ -74,7 +74,7 @@ impl<'a> Tcp<'a> {
 
     const FIXED_HEADER: usize = 20;
 
-    #[inline]
+    #[inline(always)]
     fn parse(bytes: &'a [u8]) -> Parsed<'a> {
         let (fixed, _) = take::<{ Tcp::FIXED_HEADER }>(bytes, Malformed::TcpTruncated)?;
         let length = usize::from(fixed[12] >> 4) * 4;

@@ -105,7 +105,7 @@ impl Tunnels {
 
     /// False for nearly all other ports.
     #[inline(always)]
-    pub(crate) fn may_use(&self, (src, dst): (u16, u16)) -> bool {
+    pub fn may_use(&self, (src, dst): (u16, u16)) -> bool {
         let bit = |port: u16| self.filter[usize::from(port / 64 % 16)] >> (port % 64);
         (bit(src) | bit(dst)) & 1 == 1
     }
@@ -119,7 +119,7 @@ impl Tunnels {
     }
 
     /// What the packet carries, if it belongs to a tunnel.
-    #[inline]
+    #[inline(always)]
     pub fn open<'a>(&self, packet: &Packet<'a>) -> Option<Carried<'a>> {
         match packet.transport {
             Transport::Udp(udp) if self.may_use((udp.src_port(), udp.dst_port())) => {

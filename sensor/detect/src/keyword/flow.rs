@@ -156,8 +156,16 @@ impl FlowTest {
         Ok(Self::Variable(scope, name.into(), content_bytes(text)?.into()))
     }
 
-    pub fn needs_facts(&self) -> bool {
-        matches!(self, Self::Total(..) | Self::Elephant(_) | Self::Speaks(_))
+    /// The greatest stream size in `direction` that it allows.
+    pub fn most_sent(&self, direction: Direction) -> u64 {
+        match self {
+            Self::StreamSize(side, size) if !side.holds(|way| way != direction) => size.bounds().1,
+            _ => u64::MAX,
+        }
+    }
+
+    pub fn needs_totals(&self) -> bool {
+        matches!(self, Self::Total(..) | Self::Elephant(_))
     }
 
     /// A rule that has it looks for its contents in single packets.

@@ -31,10 +31,11 @@ pub struct Spoken {
 }
 
 impl Spoken {
+    #[inline]
     pub fn of(app: &App) -> Self {
+        let of = |way| Verdict::of(app.protocol_of(way), app.failed_in(way));
         Self {
-            by_direction: Direction::BOTH
-                .map(|way| Verdict::of(app.protocol_of(way), app.failed_in(way))),
+            by_direction: [of(Direction::ToServer), of(Direction::ToClient)],
             latest: Verdict::of(app.protocol(), app.failed()),
             original: Verdict::of(app.original_protocol(), false),
         }

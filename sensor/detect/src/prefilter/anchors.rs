@@ -1,5 +1,7 @@
 //! Patterns at a fixed place in their buffer, found by hashing what stands there.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 
 use super::guard::padded;
@@ -10,8 +12,7 @@ use crate::program::Block;
 pub const LAST_OFFSET: usize = 15;
 const WIDEST: usize = 16;
 
-// Three widths at each offset, and a bit for each in `look_up`.
-const _: () = assert!(3 * LAST_OFFSET <= u64::BITS as usize);
+const _: () = assert!(LAST_OFFSET < u16::BITS as usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
@@ -64,6 +65,10 @@ pub struct Anchors {
     at_start: Box<[Probe]>,
     /// Four bytes wide at most.
     at_offset: Box<[Probe]>,
+    /// Each offset that has probes, with those probes' places in `at_offset`.
+    offsets: Box<[(u8, Range<u8>)]>,
+    /// For a byte and its successor, the offsets at which some pattern may begin with them, a bit for each.
+    openings: Box<[[u16; 2]; 256]>,
     at_end: Box<[Probe]>,
     /// A bit for the top of each hash, so that most look-ups end in a table that stays in cache.
     filter: Box<[u64]>,
@@ -76,7 +81,16 @@ impl Anchors {
     /// Each pattern has a length that [`width_of`] gives.
     pub fn new(patterns: &[(Place, &[u8], Entry)]) -> Self {
         let (mut probes, mut entries) = (Vec::new(), Vec::new());
+        let mut openings = Box::new([[0; 2]; 256]);
         for &(place, pattern, entry) in patterns {
+            if let Place::Offset(offset @ 1..) = place {
+                for (byte, opening) in (0..=u8::MAX).zip(openings.iter_mut()) {
+                    for (index, offsets) in opening.iter_mut().enumerate() {
+                        let fits = pattern.get(index).is_none_or(|own| own | 0x20 == byte | 0x20);
+                        *offsets |= u16::from(fits) << offset;
+                    }
+                }
+            }
             let (probe, bytes) = Probe::of(place, pattern);
             probes.push(probe);
             entries.push((probe.hash(halves(&bytes)), entry));
@@ -86,6 +100,11 @@ impl Anchors {
         let at = |offsets: std::ops::RangeInclusive<u8>| {
             probes.iter().copied().filter(|probe| offsets.contains(&probe.offset)).collect()
         };
+        let (at_offset, mut next): (Box<[Probe]>, _) = (at(1..=LAST_OFFSET as u8), 0);
+        let offsets = at_offset.chunk_by(|a, b| a.offset == b.offset).map(|alike| {
+            next += alike.len() as u8;
+            (alike[0].offset, next - alike.len() as u8..next)
+        });
         let (lists, hashes) = Lists::new(entries);
         let bits = (32 * hashes.len()).next_power_of_two().max(1024);
         let (mut filter, shift) = (vec![0; bits / 64], 64 - bits.ilog2());
@@ -94,7 +113,9 @@ impl Anchors {
         }
         Self {
             at_start: at(0..=0),
-            at_offset: at(1..=LAST_OFFSET as u8),
+            offsets: offsets.collect(),
+            at_offset,
+            openings,
             at_end: at(u8::MAX..=u8::MAX),
             filter: filter.into(),
             shift,
@@ -103,20 +124,23 @@ impl Anchors {
         }
     }
 
-    pub fn scan(&self, block: Block, mut found: impl FnMut(&[Entry])) {
+    #[inline(always)]
+    pub fn scan(&self, block: Block, found: &mut impl FnMut(&[Entry])) {
         if !self.at_start.is_empty() && block.base == 0 {
-            let head = halves(&padded(block.bytes));
-            self.look_up(&self.at_start, |_| head, &mut found);
+            self.look_up(&self.at_start, halves(&padded(block.bytes)), found);
         }
-        if !self.at_offset.is_empty() && block.base <= LAST_OFFSET {
-            let head: [u8; 32] = padded(block.bytes);
-            let there = |probe: &Probe| {
+        if !self.offsets.is_empty() && block.base <= LAST_OFFSET {
+            let head: [u8; LAST_OFFSET + 4] = padded(block.bytes);
+            for (offset, probes) in &self.offsets {
                 // An offset before the window wraps around, which at worst gives a false candidate.
-                let at = usize::from(probe.offset).wrapping_sub(block.base) % (LAST_OFFSET + 1);
-                let four = u32::from_le_bytes([head[at], head[at + 1], head[at + 2], head[at + 3]]);
-                [four.into(), 0]
-            };
-            self.look_up(&self.at_offset, there, &mut found);
+                let at = usize::from(*offset).wrapping_sub(block.base) % (LAST_OFFSET + 1);
+                let opening = |index: usize| self.openings[usize::from(head[at + index])][index];
+                if (opening(0) & opening(1)) >> (offset % 16) & 1 == 1 {
+                    let four = [head[at], head[at + 1], head[at + 2], head[at + 3]];
+                    let probes = &self.at_offset[probes.start.into()..probes.end.into()];
+                    self.look_up(probes, [u32::from_le_bytes(four).into(), 0], found);
+                }
+            }
         }
         if !self.at_end.is_empty() {
             let tail = halves(&block.bytes.last_chunk().copied().unwrap_or_else(|| {
@@ -124,31 +148,30 @@ impl Anchors {
                 tail[WIDEST - block.bytes.len()..].copy_from_slice(block.bytes);
                 tail
             }));
-            self.look_up(&self.at_end, |_| tail, &mut found);
+            self.look_up(&self.at_end, tail, found);
         }
     }
 
-    /// Passes all probes through the filter first, without a branch, so that their loads overlap.
-    fn look_up(
-        &self,
-        probes: &[Probe],
-        there: impl Fn(&Probe) -> [u64; 2],
-        found: &mut impl FnMut(&[Entry]),
-    ) {
-        let mut passed = probes.iter().rfold(0u64, |passed, probe| {
-            let bit = (probe.hash(there(probe)) >> self.shift) as usize;
-            passed << 1 | self.filter[bit / 64] >> (bit % 64) & 1
-        });
-        while passed != 0 {
-            let probe = &probes[passed.trailing_zeros() as usize];
-            if let Some(&list) = self.list_of.get(&probe.hash(there(probe))) {
-                found(self.lists.get(list));
+    #[inline(always)]
+    fn look_up(&self, probes: &[Probe], there: [u64; 2], found: &mut impl FnMut(&[Entry])) {
+        for probe in probes {
+            let hash = probe.hash(there);
+            let bit = (hash >> self.shift) as usize;
+            if self.filter[bit / 64] >> (bit % 64) & 1 == 1 {
+                found(self.entries(hash));
             }
-            passed &= passed - 1;
         }
+    }
+
+    #[inline(never)]
+    fn entries(&self, hash: u64) -> &[Entry] {
+        self.list_of.get(&hash).map_or(&[], |&list| self.lists.get(list))
     }
 
     pub fn memory(&self) -> usize {
-        size_of_val(&*self.filter) + self.list_of.allocation_size() + self.lists.memory()
+        size_of_val(&*self.filter)
+            + size_of_val(&*self.openings)
+            + self.list_of.allocation_size()
+            + self.lists.memory()
     }
 }

@@ -9,7 +9,11 @@ use crate::rarity;
 
 /// Longer patterns are cut to their rarest part.
 const LONGEST: usize = 96;
-/// Shorter patterns slow the search for all others, unless they are near the start.
+/// Any number of patterns of this length are found in one quick pass. Shorter ones need further passes.
+const SHORTEST_CHEAP: usize = 7;
+/// The worth that a pattern loses for those passes, and what it loses if it is too short for any good filter.
+const COST_OF_SHORT: i32 = 6;
+const COST_OF_TINY: i32 = 10;
 const SHORTEST_GOOD: usize = 4;
 /// Clues this rare are as good as each other, so the cheapest to look for wins.
 const RARE_ENOUGH: i32 = 28;
@@ -40,7 +44,7 @@ impl Clue<'_> {
     }
 
     pub fn is_short(&self) -> bool {
-        matches!(self, Self::Within { bytes, .. } if bytes.len() < SHORTEST_GOOD)
+        matches!(self, Self::Within { bytes, .. } if bytes.len() < SHORTEST_CHEAP)
     }
 }
 
@@ -132,7 +136,14 @@ fn clues(
             let worth =
                 evidence.min(RARE_ENOUGH) + ((evidence - RARE_ENOUGH) / 16).clamp(0, 3) + favour;
             let search = Clue::Within { bytes: part, nocase: content.nocase, end };
-            (if evidence <= FUTILE && search.is_far() { Clue::Always } else { search }, worth)
+            let cost = match part.len() {
+                _ if typical <= NEAR => 0,
+                ..SHORTEST_GOOD => COST_OF_TINY,
+                ..SHORTEST_CHEAP if search.is_far() => COST_OF_SHORT,
+                _ => 0,
+            };
+            let is_futile = evidence <= FUTILE && search.is_far();
+            (if is_futile { Clue::Always } else { search }, worth - cost)
         });
     [at_end, at_offset, searched].into_iter().flatten()
 }

@@ -39,6 +39,12 @@ impl Guard {
         }
     }
 
+    /// Whether it turns away more than short blocks.
+    pub fn is_selective(&self) -> bool {
+        self.mask != [0; WIDTH] || self.most < u32::MAX
+    }
+
+    #[inline(always)]
     pub fn admits(&self, outline: &Outline) -> bool {
         let differences =
             (outline.head ^ u128::from_ne_bytes(self.value)) & u128::from_ne_bytes(self.mask);
@@ -57,6 +63,7 @@ pub struct Outline {
 }
 
 impl Outline {
+    #[inline(always)]
     pub fn of(block: Block) -> Self {
         Self {
             head: u128::from_ne_bytes(padded(block.bytes)),
@@ -67,6 +74,7 @@ impl Outline {
 }
 
 /// The first `N` bytes, or as many as there are and then zeros.
+#[inline(always)]
 pub fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
     bytes.first_chunk().copied().unwrap_or_else(|| {
         let mut padded = [0; N];

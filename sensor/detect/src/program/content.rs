@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use weir_matcher::Needle;
+
 use super::Block;
 use super::variable::{Names, Operand, Values};
 use crate::cause::{Cause, Result};
@@ -134,45 +136,16 @@ impl Content {
     }
 
     /// Where it first starts in `window`.
+    #[inline]
     pub(super) fn find(&self, block: Block, window: Range<usize>) -> Option<usize> {
         let haystack = block.bytes.get(window.clone())?;
         let last = haystack.len().checked_sub(self.bytes.len())?;
+        let needle = Needle { bytes: &self.bytes, nocase: self.nocase, rarest: self.rarest };
         let found = if self.ends_with {
-            (window.end == block.bytes.len() && self.is_at(haystack, last)).then_some(last)
+            (window.end == block.bytes.len() && needle.is_at(haystack, last)).then_some(last)
         } else {
-            self.search(haystack, last)
+            needle.find(haystack)
         };
         found.map(|start| window.start + start)
-    }
-
-    /// Tries many starts at once for the two rarest bytes, in a loop that the compiler vectorises.
-    fn search(&self, haystack: &[u8], last: usize) -> Option<usize> {
-        const LANES: usize = 32;
-        let lanes = |index: u8| {
-            let index = usize::from(index);
-            (haystack[index..=last + index].as_chunks::<LANES>().0, self.bytes[index] | 0x20)
-        };
-        let ((one, wanted), (other, also)) = (lanes(self.rarest[0]), lanes(self.rarest[1]));
-        let first_from =
-            |start: usize, end: usize| (start..end).find(|&start| self.is_at(haystack, start));
-        for (chunk, (one, other)) in one.iter().zip(other).enumerate() {
-            let pair_is_at =
-                |lane: usize| (one[lane] | 0x20 == wanted) & (other[lane] | 0x20 == also);
-            if (0..LANES).fold(false, |any, lane| any | pair_is_at(lane))
-                && let Some(start) = first_from(chunk * LANES, (chunk + 1) * LANES)
-            {
-                return Some(start);
-            }
-        }
-        first_from(one.len() * LANES, last + 1)
-    }
-
-    fn is_at(&self, haystack: &[u8], start: usize) -> bool {
-        let there = &haystack[start..start + self.bytes.len()];
-        if self.nocase {
-            there[0] | 0x20 == self.bytes[0] | 0x20 && there.eq_ignore_ascii_case(&self.bytes)
-        } else {
-            there[0] == self.bytes[0] && *there == *self.bytes
-        }
     }
 }

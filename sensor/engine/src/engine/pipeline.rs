@@ -1,64 +1,64 @@
 //! Inspects a batch while the state of the coming packets is fetched from memory.
 //!
-//! Reaching a flow takes four reads, each of which depends on the one before. Each is asked for one
-//! packet earlier than the next, so none has to be waited for.
+//! Reaching a flow takes four reads, each of which depends on the one before. Each is asked for some
+//! time before the next, so none has to be waited for.
 
 use weir_flow::{Chain, prefetch, prefetch_start};
 use weir_proto::Hit;
-use weir_wire::{Malformed, Packet, Placed, Tcp};
+use weir_wire::{Malformed, Placed, Tcp};
 
 use super::{Engine, index_of};
 use crate::bucket::State;
-use crate::inspector::key_of;
+use crate::inspector::Decoded;
 
 /// Enough of a frame for its headers.
-const HEADERS: usize = 72;
-const STAGES: usize = 4;
-
-#[derive(Clone, Copy)]
-struct Decoded<'a> {
-    packet: Result<Packet<'a>, Malformed>,
-    chain: Option<Chain>,
-}
+const HEADERS: usize = 64;
+/// The most packets that are decoded and not yet inspected.
+const RING: usize = 4;
 
 impl Engine {
     /// The same hits as [`Self::inspect`] gives, sooner.
     pub fn inspect_batch(&mut self, batch: &[Placed<'_>], hits: &mut Vec<Hit>) {
-        let mut ring = [Decoded { packet: Err(Malformed::NotIp), chain: None }; STAGES];
-        for step in 0..batch.len() + STAGES {
-            let behind = |distance| {
-                let at = step.checked_sub(distance)?;
-                Some((batch.get(at)?, at % STAGES))
+        let mut ring = [Decoded { packet: Err(Malformed::NotIp), key: None }; RING];
+        let mut chain = None;
+        for step in 0..batch.len() + RING {
+            let behind = |distance: usize| batch.get(step.wrapping_sub(distance));
+            // The packets of a burst find their state in the cache.
+            let fresh = |distance| {
+                let placed = behind(distance)?;
+                behind(distance + 1).is_none_or(|it| it.bucket != placed.bucket).then_some(placed)
             };
-            if let Some((placed, _)) = behind(0) {
+            if let Some(placed) = behind(0) {
                 prefetch_start(placed.frame.data, HEADERS);
                 prefetch(&self.places[index_of(placed.bucket)]);
                 self.inspector.meter.prefetch(index_of(placed.bucket));
             }
-            if let Some(state) = behind(1).and_then(|(placed, _)| self.state_of(placed.bucket)) {
+            if let Some(state) = fresh(1).and_then(|placed| self.state_of(placed.bucket)) {
                 prefetch_start(state, State::HOT_BYTES);
             }
-            if let Some((placed, at)) = behind(2) {
-                ring[at].packet = placed.frame.decode();
-                ring[at].chain = self.prefetch_chain(placed.bucket, &ring[at].packet);
-            }
-            if let Some((placed, at)) = behind(3)
-                && let Some((state, chain)) = self.state_of(placed.bucket).zip(ring[at].chain)
+            if let Some((bucket, chain)) = chain.take()
+                && let Some(state) = self.state_of(bucket)
             {
                 state.flows.prefetch_flow(chain);
             }
-            if let Some((placed, at)) = behind(STAGES) {
-                self.inspect_decoded(placed, &ring[at].packet, None, hits);
+            if let Some(placed) = behind(2) {
+                let decoded = &mut ring[(step - 2) % RING];
+                *decoded = self.inspector.decode(&placed.frame);
+                if fresh(2).is_some() {
+                    chain =
+                        self.prefetch_chain(placed.bucket, decoded).map(|it| (placed.bucket, it));
+                }
+            }
+            if let Some(placed) = behind(RING) {
+                self.inspect_decoded(placed, &ring[step % RING], None, hits);
             }
         }
     }
 
-    #[inline]
-    fn prefetch_chain(&self, bucket: u16, packet: &Result<Packet<'_>, Malformed>) -> Option<Chain> {
-        let packet = packet.as_ref().ok()?;
-        let (key, _) = key_of(packet, self.inspector.workspace.config.by_vlan)?;
-        self.state_of(bucket)?
-            .flows
-            .prefetch_chain(&key, packet.tcp().is_some_and(|tcp| tcp.has(Tcp::SYN)))
+    #[inline(always)]
+    fn prefetch_chain(&self, bucket: u16, decoded: &Decoded<'_>) -> Option<Chain> {
+        let (packet, (key, _)) = decoded.packet.as_ref().ok().zip(decoded.key.as_ref())?;
+        let has_syn = packet.tcp().is_some_and(|tcp| tcp.has(Tcp::SYN));
+        self.state_of(bucket)?.flows.prefetch_chain(key, has_syn)
     }
 }

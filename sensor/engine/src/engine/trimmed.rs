@@ -34,7 +34,7 @@ impl Engine {
         let is_excused = self.inspector.excuses_trimming(state, &filled, placed.balancer);
         let frame = if is_excused { filled } else { trimmed.headers };
         self.inspector.notices.is_trimmed = true;
-        self.inspect_decoded(&Placed { frame, ..*placed }, &frame.decode(), None, hits);
+        self.inspect(&Placed { frame, ..*placed }, hits);
         (self.inspector.notices.is_trimmed, self.inspector.notices.filler) = (false, filler);
     }
 }

@@ -18,12 +18,18 @@ const TCP_HEADER: usize = 20;
 const ECHO_REQUESTS: [(u8, u16); 2] = [(protocol::ICMP, 8), (protocol::ICMPV6, 128)];
 
 /// The packet's own flow, if its kind has flows, and which end of the key sent it.
-#[inline]
+#[inline(always)]
 pub(crate) fn key_of(packet: &Packet<'_>, by_vlan: bool) -> Option<(FlowKey, usize)> {
     match packet.transport {
-        Transport::Tcp(_) | Transport::Udp(_) | Transport::Sctp(_) => {
-            Some(FlowKey::of(packet, by_vlan))
-        }
+        Transport::Tcp(_) | Transport::Udp(_) => Some(FlowKey::of(packet, by_vlan)),
+        _ => key_of_other(packet, by_vlan),
+    }
+}
+
+#[inline(never)]
+fn key_of_other(packet: &Packet<'_>, by_vlan: bool) -> Option<(FlowKey, usize)> {
+    match packet.transport {
+        Transport::Sctp(_) => Some(FlowKey::of(packet, by_vlan)),
         // An error is placed with the packet that it quotes, so it can have no flow of its own.
         Transport::Icmp(icmp) if !icmp.is_error() => Some(FlowKey::of(packet, by_vlan)),
         Transport::Other if packet.ip.protocol() == protocol::IPV6 => {
@@ -41,7 +47,6 @@ pub(crate) fn key_of(packet: &Packet<'_>, by_vlan: bool) -> Option<(FlowKey, usi
 }
 
 impl Inspector {
-    #[inline]
     pub(super) fn admit(
         &mut self,
         state: &mut State,
@@ -49,10 +54,22 @@ impl Inspector {
         provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
+        match key_of(packet, self.workspace.config.by_vlan) {
+            Some(key) => self.admit_by_key(state, packet, &key, provenance, hits),
+            None => self.admit_flowless(state, packet, provenance, hits),
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn admit_by_key(
+        &mut self,
+        state: &mut State,
+        packet: &Packet<'_>,
+        &(key, sender): &(FlowKey, usize),
+        provenance: &Provenance<'_>,
+        hits: &mut Vec<Hit>,
+    ) -> TablesChanged {
         let config = &self.workspace.config;
-        let Some((key, sender)) = key_of(packet, config.by_vlan) else {
-            return self.admit_flowless(state, packet, provenance, hits);
-        };
         let (time, length) = (provenance.placed.frame.time, provenance.length);
         let arrival = Arrival { packet, key, sender, time, length, midstream: config.midstream };
         let position = state.flows.find(&key);
@@ -70,16 +87,20 @@ impl Inspector {
             return true;
         };
         let State { flows, expectations, owned, .. } = state;
-        flows.update(position, |flow| {
-            let deadline = flow.deadline();
-            self.advance(flow, expectations, &arrival, provenance, hits);
-            owned.charge(flow);
-            changed || flow.deadline() < deadline
-        })
+        flows.update(
+            position,
+            #[inline(always)]
+            |flow| {
+                let deadline = flow.deadline();
+                self.advance(flow, expectations, &arrival, provenance, hits);
+                owned.charge(flow);
+                changed || flow.deadline() < deadline
+            },
+        )
     }
 
     /// Comes before sampling, which must not change what is counted.
-    #[inline]
+    #[inline(always)]
     fn note_handshake(
         &mut self,
         state: &mut State,
@@ -233,7 +254,7 @@ impl Inspector {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn advance(
         &mut self,
         flow: &mut Flow<Session>,
@@ -279,7 +300,7 @@ impl Inspector {
     }
 
     /// When a protocol is first recognised, the flow's earlier packets count too.
-    #[inline]
+    #[inline(always)]
     fn count_if_unopened(
         &mut self,
         flow: &Flow<Session>,

@@ -1,6 +1,6 @@
 //! The order in which a flow's parser, the rules and the loggers get their turns.
 
-use weir_app::{App, Expectations};
+use weir_app::{App, Event, Expectations};
 use weir_flow::{Arrival, Flow, Reach, Tracked};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::Direction;
@@ -12,7 +12,7 @@ use crate::session::Session;
 
 impl Inspector {
     /// For a packet that its flow has tracked.
-    #[inline]
+    #[inline(always)]
     pub(super) fn parse_and_inspect(
         &mut self,
         flow: &mut Flow<Session>,
@@ -27,7 +27,6 @@ impl Inspector {
         }
         // The packet that ends a handshake is still inspected.
         let is_hidden = shed.raw_payload || flow.attached.is_encrypted();
-        let original = flow.attached.original_protocol();
         if self.logs.wants_flows && flow.packets.iter().sum::<u64>() == 1 {
             // A flow may never carry data, and its record still names its VLANs.
             flow.attached.vlans = arrival.packet.vlans;
@@ -35,19 +34,39 @@ impl Inspector {
         // Once a flow has a follower, that one follows its files.
         self.app_config.whole_files.logged =
             self.logs.wants_files && flow.attached.follower.is_none();
-        let mut event =
-            self.guarded(flow, |this, flow| this.parse(flow, expectations, arrival, shed.parsing));
-        tracked.direction = flow.direction_of(arrival.sender);
-        if flow.attached.original_protocol() != original && flow.tcp.is_some() {
-            // What the other end said last must meet the rules while the old protocol still holds.
-            let (direction, moment) = (tracked.direction.reversed(), Moment::of(provenance));
-            self.inspect_flush(flow, direction, Reach::Acknowledged, moment, event.take(), hits);
+        let mut event = None;
+        if Self::may_parse(flow, arrival) {
+            event =
+                self.parse_across_changes(flow, expectations, (arrival, shed), provenance, hits);
+            tracked.direction = flow.direction_of(arrival.sender);
         }
         let payload = if is_hidden { &[] } else { arrival.packet.payload };
         self.inspect_in_flow(flow, tracked, (arrival.packet, payload), event, provenance, hits);
         if self.logs.wants_any && flow.attached.app.is_some() {
             self.follow(flow, expectations, (arrival, Moment::of(provenance)), shed.parsing);
         }
+    }
+
+    /// Returns an event of the packet.
+    #[inline(never)]
+    fn parse_across_changes(
+        &mut self,
+        flow: &mut Flow<Session>,
+        expectations: &mut Expectations,
+        (arrival, shed): (&Arrival<'_>, Shed),
+        provenance: &Provenance<'_>,
+        hits: &mut Vec<Hit>,
+    ) -> Option<Event> {
+        let original = flow.attached.original_protocol();
+        let mut event =
+            self.guarded(flow, |this, flow| this.parse(flow, expectations, arrival, shed.parsing));
+        if flow.attached.original_protocol() != original && flow.tcp.is_some() {
+            // What the other end said last must meet the rules while the old protocol still holds.
+            let (direction, moment) =
+                (flow.direction_of(arrival.sender).reversed(), Moment::of(provenance));
+            self.inspect_flush(flow, direction, Reach::Acknowledged, moment, event.take(), hits);
+        }
+        event
     }
 
     /// For a bypassed flow. Its open transactions wait for its end, and are logged as they are.

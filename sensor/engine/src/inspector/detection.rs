@@ -4,7 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use weir_app::{App, Event, Protocol};
 use weir_detect::{Class, Marks, Match, Subject};
-use weir_flow::{Flow, Reach, Runs, State, Tracked};
+use weir_flow::{Connection, Flow, Reach, Runs, State, Tracked};
 use weir_proto::{Hit, Origin};
 use weir_wire::{Direction, Endpoints, Packet, Time, protocol};
 
@@ -12,12 +12,13 @@ use super::hits::{Moment, Sighting};
 use super::{Inspector, Provenance};
 use crate::lending::Loan;
 use crate::report::Tally;
-use crate::session::{Detected, Session};
+use crate::session::{Detected, Rest, Session};
 
 /// Suricata's protocol for IPv6 fragments, since only their datagram shows the real one.
 const IPV6_FRAGMENT: u8 = 44;
 
 /// A subject with nothing but addresses and ports, from which the others are made.
+#[inline(always)]
 fn bare(ends: Endpoints, has_ports: bool, class: Class, time: Time) -> Subject<'static> {
     Subject {
         packet: None,
@@ -44,7 +45,7 @@ fn bare(ends: Endpoints, has_ports: bool, class: Class, time: Time) -> Subject<'
 }
 
 /// What the rules learn from `flow` itself about something that goes in `direction`.
-#[inline]
+#[inline(always)]
 pub(crate) fn subject_of<T>(
     flow: &Flow<T>,
     direction: Direction,
@@ -121,8 +122,56 @@ impl Inspector {
     }
 
     /// `payload` is the packet's, or nothing if that is not to be inspected.
-    #[inline]
+    #[inline(always)]
     pub(super) fn inspect_in_flow(
+        &mut self,
+        flow: &mut Flow<Session>,
+        tracked: Tracked,
+        (packet, payload): (&Packet<'_>, &[u8]),
+        event: Option<Event>,
+        provenance: &Provenance<'_>,
+        hits: &mut Vec<Hit>,
+    ) {
+        if payload.is_empty() && event.is_none() && self.can_rest(flow, tracked) {
+            return self.tidy(flow, tracked.direction, None, || Moment::of(provenance));
+        }
+        self.inspect_packet(flow, tracked, (packet, payload), event, provenance, hits);
+    }
+
+    /// Whether no rule can match a packet that brings nothing of its own. Half of all are such.
+    #[inline(always)]
+    fn can_rest(&mut self, flow: &mut Flow<Session>, tracked: Tracked) -> bool {
+        let Tracked { direction, established, .. } = tracked;
+        let (session, side) = (&flow.attached, direction.index());
+        let is_due =
+            |tcp: &Connection| tcp.raw_is_due(direction, Reach::Acknowledged, &self.workspace);
+        let has_news = flow.packets[side] == 1
+            || session.has_news(direction)
+            || session.shown[side] != session.detected_in(direction)
+            || flow.tcp.as_ref().is_some_and(is_due);
+        if has_news || !self.rules.detector.rests_on(&session.marks) {
+            return false;
+        }
+        match session.rest[side] {
+            Some(rest) if (rest.established, rest.app) == (established, session.protocol()) => {
+                rest.needs_news
+            }
+            _ => self.ask_whether_to_rest(flow, tracked),
+        }
+    }
+
+    #[inline(never)]
+    fn ask_whether_to_rest(&mut self, flow: &mut Flow<Session>, tracked: Tracked) -> bool {
+        let Tracked { direction, established, .. } = tracked;
+        let (app, class) = (flow.attached.protocol(), self.class_of(flow));
+        let subject = Subject { established, app, ..subject_of(flow, direction, class, flow.last) };
+        let needs_news = self.rules.detector.needs_news(&mut self.scratch, &subject);
+        flow.attached.rest[direction.index()] = Some(Rest { established, app, needs_news });
+        needs_news
+    }
+
+    #[inline(never)]
+    fn inspect_packet(
         &mut self,
         flow: &mut Flow<Session>,
         tracked: Tracked,
@@ -178,7 +227,7 @@ impl Inspector {
     }
 
     /// Adds the flow's raw stream and parser to `subject`, and releases what was due.
-    #[inline]
+    #[inline(always)]
     fn inspect_with_stream<'a>(
         &mut self,
         flow: &mut Flow<Session>,
@@ -217,24 +266,35 @@ impl Inspector {
         if let Some(event) = event {
             self.log_event(flow, direction, sighting().moment, event);
         }
-        if flow.attached.app.as_ref().is_some_and(App::has_finished) {
-            self.finish_transactions(flow, sighting().moment);
-        }
+        self.tidy(flow, direction, stream_due.then_some(reach), || sighting().moment);
+    }
 
+    /// Frees what the rules are through with. They have just seen the stream as far as `seen`.
+    #[inline(always)]
+    fn tidy(
+        &mut self,
+        flow: &mut Flow<Session>,
+        direction: Direction,
+        seen: Option<Reach>,
+        moment: impl FnOnce() -> Moment,
+    ) {
+        if flow.attached.app.as_ref().is_some_and(App::has_finished) {
+            self.finish_transactions(flow, moment());
+        }
         let Some(tcp) = &mut flow.tcp else { return };
         if flow.attached.is_encrypted() {
             tcp.stop_inspecting(direction);
-            if !app.is_some_and(Protocol::inspects_last_clear_bytes) {
+            if !flow.attached.protocol().is_some_and(Protocol::inspects_last_clear_bytes) {
                 tcp.stop_inspecting(direction.reversed());
             }
-        } else if stream_due {
+        } else if let Some(reach) = seen {
             tcp.release(direction, reach);
         }
         tcp.trim(&mut self.workspace.pool);
     }
 
     /// Tells the rules what few of them ask about a flow.
-    #[inline]
+    #[inline(always)]
     fn note_flow(&mut self, flow: &mut Flow<Session>, subject: &Subject<'_>) {
         let detector = &self.rules.detector;
         let Some(direction) = subject.direction.filter(|_| detector.reads_flows()) else { return };
@@ -253,7 +313,7 @@ impl Inspector {
 
     /// Shows the rules `subject`, and then each transaction that has changed in its direction.
     /// Returns false if reading a transaction panicked.
-    #[inline]
+    #[inline(never)]
     fn detect(
         &mut self,
         subject: &Subject<'_>,
@@ -280,7 +340,7 @@ impl Inspector {
         is_sound
     }
 
-    #[inline]
+    #[inline(always)]
     fn class_of(&self, flow: &mut Flow<Session>) -> Class {
         let class = flow.attached.class.unwrap_or_else(|| {
             let ends = flow.endpoints(Direction::ToServer);

@@ -80,7 +80,7 @@ mod tests {
             let bytes = Datagram::udp(client, server, query).frame();
             let frame = Frame::ethernet(Time::from_secs(1), &bytes);
             let (placed, mut hits) = (Placed { frame, bucket: 0, balancer: 0, number: 1 }, vec![]);
-            inspector.frame(state, &placed, &placed.frame.decode(), None, &mut hits);
+            inspector.frame(state, &placed, &inspector.decode(&frame), None, &mut hits);
             hits.len()
         };
         assert_eq!(alerts_of_query(&mut inspector, &mut state, 1), 2);

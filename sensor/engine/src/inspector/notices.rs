@@ -33,7 +33,7 @@ pub(crate) struct Noticed {
 
 impl Inspector {
     /// For a packet that has been inspected.
-    #[inline]
+    #[inline(always)]
     pub(super) fn consider_notice(
         &mut self,
         flow: &mut Flow<Session>,

@@ -19,7 +19,7 @@ pub(super) struct Shed {
 impl Inspector {
     /// A stream that loses bytes here is not taken up again: its later packets are inspected one
     /// by one.
-    #[inline]
+    #[inline(always)]
     pub(super) fn shed(&mut self, flow: &mut Flow<Session>, arrival: &Arrival<'_>) -> Shed {
         let mut shed = Shed::default();
         if self.shed.is_empty() || arrival.packet.payload.is_empty() {
@@ -40,6 +40,21 @@ impl Inspector {
             }
         }
         shed
+    }
+
+    /// False for most packets that [`Self::parse`] would do nothing with.
+    #[inline(always)]
+    pub(super) fn may_parse(flow: &Flow<Session>, arrival: &Arrival<'_>) -> bool {
+        let has_payload = !arrival.packet.payload.is_empty();
+        let direction = flow.direction_of(arrival.sender);
+        match &flow.tcp {
+            Some(tcp) => {
+                tcp.is_closed()
+                    || tcp.can_deliver(direction.reversed())
+                    || has_payload && tcp.is_overtaken(direction)
+            }
+            None => has_payload && arrival.packet.udp().is_some(),
+        }
     }
 
     /// Parses a datagram, or what a TCP packet has acknowledged. Returns an event of the packet.

@@ -4,7 +4,8 @@ use std::ops::{Index, IndexMut};
 
 use crate::allocation;
 
-/// The first page is held directly and grows by doubling: most tables never leave it.
+/// The first page is held directly: most tables never leave it. There are thousands of those, so the
+/// room grows by only a quarter at a time.
 #[derive(Clone, Debug)]
 pub(super) struct Paged<T, const PAGE: usize> {
     first: Vec<T>,
@@ -25,17 +26,14 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
     }
 
     pub fn push(&mut self, item: T) {
-        if self.len < PAGE {
-            if self.len == self.first.capacity() {
-                self.first.reserve_exact(self.len.max(1));
-            }
-            self.first.push(item);
-        } else {
-            if self.len.is_multiple_of(PAGE) {
-                self.rest.push(Vec::with_capacity(PAGE));
-            }
-            self.rest[self.len / PAGE - 1].push(item);
+        if self.len >= PAGE && self.len.is_multiple_of(PAGE) {
+            self.rest.push(Vec::new());
         }
+        let page = self.rest.last_mut().unwrap_or(&mut self.first);
+        if page.len() == page.capacity() {
+            page.reserve_exact((self.len / 4).clamp(1, PAGE - page.len()));
+        }
+        page.push(item);
         self.len += 1;
     }
 
@@ -43,8 +41,8 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
         self.len = self.len.checked_sub(1)?;
         let Some(page) = self.rest.last_mut() else {
             let item = self.first.pop();
-            if self.len * 4 <= self.first.capacity() {
-                self.first.shrink_to(self.first.capacity() / 2);
+            if self.len * 2 < self.first.capacity() {
+                self.first.shrink_to(self.len + self.len / 4);
             }
             return item;
         };
@@ -65,7 +63,8 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
     pub fn heap_size(&self) -> usize {
         allocation(self.first.capacity() * size_of::<T>())
             + allocation(self.rest.capacity() * size_of::<Vec<T>>())
-            + self.rest.len() * allocation(PAGE * size_of::<T>())
+            + self.rest.len().saturating_sub(1) * allocation(PAGE * size_of::<T>())
+            + self.rest.last().map_or(0, |page| allocation(page.capacity() * size_of::<T>()))
     }
 }
 

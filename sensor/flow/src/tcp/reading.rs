@@ -60,12 +60,13 @@ impl Connection {
     }
 
     /// Where in its stream the last run of [`Self::raw`] begins.
+    #[inline]
     pub fn raw_offset(&self, direction: Direction) -> u64 {
         self.streams[direction.index()].first_uninspected()
     }
 
     /// Whether [`Self::raw`] is to be inspected now.
-    #[inline]
+    #[inline(always)]
     pub fn raw_is_due(&self, direction: Direction, reach: Reach, workspace: &Workspace) -> bool {
         let waiting = self.streams[direction.index()].uninspected(self.limit(direction, reach));
         let is_ending = self.is_closed() || self.client_left || reach == Reach::Everything;
@@ -74,6 +75,7 @@ impl Connection {
     }
 
     /// [`Self::raw`] has been inspected.
+    #[inline]
     pub fn release(&mut self, direction: Direction, reach: Reach) {
         let limit = self.limit(direction, reach);
         self.streams[direction.index()].release(limit);
@@ -94,6 +96,7 @@ impl Connection {
         self.streams[direction.index()].stop_parsing();
     }
 
+    #[inline]
     pub fn stop_inspecting(&mut self, direction: Direction) {
         self.streams[direction.index()].stop_inspecting();
     }
@@ -105,7 +108,7 @@ impl Connection {
     }
 
     /// Frees the buffers that have been read.
-    #[inline]
+    #[inline(always)]
     pub fn trim(&mut self, pool: &mut Pool) {
         self.streams.iter_mut().for_each(|stream| stream.trim(pool));
     }
@@ -120,12 +123,12 @@ impl Connection {
         self.sides.iter().filter(|side| side.acked > u64::from(side.sent_fin)).count()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn heap_size(&self) -> usize {
         self.streams.iter().map(Stream::heap_size).sum()
     }
 
-    #[inline]
+    #[inline(always)]
     fn limit(&self, direction: Direction, reach: Reach) -> u64 {
         match reach {
             Reach::Acknowledged => self.sides[direction.index()].acked,

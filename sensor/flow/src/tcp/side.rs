@@ -62,6 +62,7 @@ impl Side {
         self.timestamp != 0 && timestamp != 0 && (timestamp.wrapping_sub(self.timestamp) as i32) < 0
     }
 
+    #[inline]
     pub fn is_closed(&self) -> bool {
         self.sent_fin && self.acked >= self.next
     }

@@ -62,6 +62,8 @@ pub trait Lanes: Copy + Send + Sync {
     /// Whether each byte of a lane of `words` has the [`bit_of`] the same byte of `text`. The answer
     /// is at the position of the lane's first byte.
     fn have_bits(self, words: Self::Vector, text: Self::Vector) -> u64;
+    /// A bit for each byte at which both of `a` equal those of `b`.
+    fn both_equal(self, a: [Self::Vector; 2], b: [Self::Vector; 2]) -> u32;
 }
 
 /// Arrays, in loops that the compiler turns into the target's own vectors, such as Arm's NEON.
@@ -114,6 +116,19 @@ impl Lanes for Portable {
         let wanted = text.map(bits_of);
         (0..4)
             .fold(0, |bits, lane| bits | u64::from(wanted[lane] & !words[lane] == 0) << (4 * lane))
+    }
+
+    #[inline(always)]
+    fn both_equal(self, a: [[u32; 4]; 2], b: [[u32; 4]; 2]) -> u32 {
+        let differences: [[u8; 4]; 4] = std::array::from_fn(|lane| {
+            (a[0][lane] ^ b[0][lane] | a[1][lane] ^ b[1][lane]).to_le_bytes()
+        });
+        let bytes = differences.as_flattened();
+        // Most vectors have none, and this test is the cheaper.
+        if !bytes.iter().fold(false, |any, &byte| any | (byte == 0)) {
+            return 0;
+        }
+        bytes.iter().rfold(0, |bits, &byte| bits << 1 | u32::from(byte == 0))
     }
 }
 

@@ -56,7 +56,7 @@ const MAX_LINE: usize = 4096;
 const MANY_UNANSWERED: u64 = 1024;
 const MANY_PRELIMINARY: u8 = 16;
 
-/// Those of RFC 959 and its extensions. Other lines are left to the raw stream.
+/// Those of RFC 959 and its extensions, sorted. Other lines are left to the raw stream.
 const COMMANDS: &[&str] = &[
     "ABOR", "ACCT", "ADAT", "ALLO", "APPE", "AUTH", "CCC", "CDUP", "CHMOD", "CLNT", "CWD", "DELE",
     "EPRT", "EPSV", "FEAT", "HELP", "HOST", "IDLE", "LANG", "LIST", "LPRT", "LPSV", "MAIL", "MDTM",
@@ -133,8 +133,9 @@ impl Parser for Control {
 impl Control {
     fn command(&mut self, line: &[u8], is_cut: bool, call: &mut Call) {
         let (verb, argument) = split_once(line, b' ').unwrap_or((line, b""));
-        let verb =
-            COMMANDS.iter().copied().find(|known| known.as_bytes().eq_ignore_ascii_case(verb));
+        let in_capitals = || verb.iter().map(u8::to_ascii_uppercase);
+        let known = COMMANDS.binary_search_by(|known| known.bytes().cmp(in_capitals()));
+        let verb = known.ok().map(|index| COMMANDS[index]);
         self.asked_for_tls = verb == Some("AUTH");
         if verb.is_none() && !is_cut {
             return;

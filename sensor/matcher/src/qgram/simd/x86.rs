@@ -76,6 +76,8 @@ impl Lanes for Avx2 {
         and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
         or(a: __m256i, b: __m256i) -> __m256i = _mm256_or_si256(a, b);
         multiply(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
+        both_equal(a: [__m256i; 2], b: [__m256i; 2]) -> u32 =
+            _mm256_movemask_epi8(_mm256_and_si256(_mm256_cmpeq_epi8(a[0], b[0]), _mm256_cmpeq_epi8(a[1], b[1]))) as u32;
     }
 
     #[inline(always)]
