@@ -8,7 +8,7 @@ use crate::pattern::fingerprint;
 use crate::{Error, Instructions, Kind, Matcher, Pattern, Scratch};
 
 /// Raise this when a matcher's speed changes, so that earlier choices are made again.
-const REVISION: u32 = 4;
+const REVISION: u32 = 5;
 const SAMPLE_BYTES: usize = 16 << 10;
 const ROUNDS: usize = 11;
 /// A rival must take less than this share of `qgram`'s time: noise alone should not change the choice.
@@ -86,15 +86,15 @@ fn race(entrants: &[Box<dyn Matcher>], sample: &[u8], block: usize, margin: f64)
             times[round] = start.elapsed();
         }
     }
-    let beats = |next: usize, leader: usize| {
-        let rounds = times[next].iter().zip(times[leader]);
-        rounds.filter(|&(&own, leaders)| own < leaders.mul_f64(margin)).count() > ROUNDS / 2
+    let beats_first = |&rival: &usize| {
+        let rounds = times[rival].iter().zip(times[0]);
+        rounds.filter(|&(&own, first)| own < first.mul_f64(margin)).count() > ROUNDS / 2
     };
     let median = |&entrant: &usize| {
         let mut times = times[entrant];
         *times.select_nth_unstable(ROUNDS / 2).1
     };
-    (1..times.len()).filter(|&rival| beats(rival, 0)).min_by_key(median).unwrap_or(0)
+    (1..times.len()).filter(beats_first).min_by_key(median).unwrap_or(0)
 }
 
 /// A stand-in for traffic: half noise, like encrypted data; the rest text and binary protocols.

@@ -17,20 +17,24 @@ pub struct Shape {
     /// The length of the shortest piece, whose bytes choose the word.
     pub key: usize,
     pub widest: usize,
+    /// So many bytes before a piece are tested too.
+    pub before: usize,
     /// Bits that no key has. Positions that have one need no look-up.
     pub never: u32,
 }
 
 impl Shape {
-    pub const LONG: Self = Self { stride: 4, key: 4, widest: 7, never: 0 };
-    pub const MEDIUM: Self = Self { stride: 2, key: 3, widest: 6, never: 0 };
-    pub const SHORT: Self = Self { stride: 1, key: 2, widest: 4, never: 0 };
-    pub const SINGLE: Self = Self { stride: 1, key: 1, widest: 4, never: 0 };
+    pub const LONG: Self = Self { stride: 4, key: 4, widest: 6, before: 2, never: 0 };
+    pub const MEDIUM: Self = Self { stride: 2, key: 3, widest: 6, before: 0, never: 0 };
+    pub const SHORT: Self = Self { stride: 1, key: 2, widest: 4, before: 0, never: 0 };
+    pub const SINGLE: Self = Self { stride: 1, key: 1, widest: 4, before: 0, never: 0 };
 
-    /// Where the last four bytes of a whole piece begin.
+    /// Where the four bytes lie that a sieve tests, counted from the first of those `before`.
     #[inline(always)]
-    pub fn tested(self) -> usize {
-        self.widest - 4
+    pub fn tested(self) -> [usize; 4] {
+        let after =
+            |index| if index < self.before { index } else { self.before + self.widest - 4 + index };
+        [after(0), after(1), after(2), after(3)]
     }
 
     pub fn admits(self, pattern: &[u8]) -> bool {
@@ -42,13 +46,14 @@ impl Shape {
         members.extract_if(.., |(_, bytes, _)| self.admits(bytes)).collect()
     }
 
-    /// The words of a filter, and the pieces in it. `bits` gives what a piece sets in its word.
+    /// The words of a filter, and the pieces in it. `bits` gives what a piece sets in its word,
+    /// from all that precedes it in its pattern and from the piece.
     pub fn fill<'a>(
         self,
         members: &[Member<'a>],
         key: Key,
         rarity: &Rarity,
-        bits: impl Fn(&[u8]) -> u32,
+        bits: impl Fn(&[u8], &[u8]) -> u32,
     ) -> (Box<[u32]>, Vec<Piece<'a>>) {
         let mut words = vec![0u32; key.slots()];
         let (mut pieces, mut profile) =
@@ -58,7 +63,7 @@ impl Shape {
             for phase in 0..self.stride {
                 let filled = |offset| {
                     let piece = &bytes[offset..][..self.width(bytes, offset)];
-                    words[key.slot(bytes, offset)] | bits(piece)
+                    words[key.slot(bytes, offset)] | bits(&bytes[..offset], piece)
                 };
                 // A crowded word lets more through, and has a longer list of candidates.
                 let worth = |&offset: &usize| {
@@ -89,6 +94,7 @@ impl Shape {
     fn surprise(self, pattern: &[u8], offset: usize, profile: &[i32]) -> i32 {
         let rest = self.width(pattern, offset).saturating_sub(4);
         let at = |offset: usize| profile.get(offset).copied().unwrap_or(0);
-        at(offset) + at(offset + rest) * rest as i32 / 4
+        let before = self.before.min(offset);
+        at(offset) + (at(offset + rest) * rest as i32 + at(offset - before) * before as i32) / 4
     }
 }

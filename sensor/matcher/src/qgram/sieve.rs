@@ -1,17 +1,18 @@
 //! A blocked Bloom filter of pieces, tested at every position of its stride in a single loop.
 //!
 //! The first bytes of a piece, its key, choose a word of four bytes. Each of those has a bit for
-//! one further byte of the piece, or all its bits if the piece is too short.
+//! one byte of the pattern in or before the piece, or all its bits if the pattern has none there.
 
 use super::Member;
 use super::confirm::{Candidates, Check, Exhausted, Key, first_bytes, folded};
 use super::rarity::Rarity;
 use super::shape::Shape;
 use super::simd::{Kernel, Lanes, bit_of};
-use super::space::{Padded, Space, VECTORS};
+use super::space::{Padded, Space};
 
-const WORDS_PER_PIECE: usize = 3;
-const FEWEST_WORDS: usize = 1024;
+const FEWEST_WORDS: usize = 512;
+/// The first byte of each lane, in a mask of bytes.
+const FIRST_BYTES: u64 = 0x1111_1111_1111_1111;
 
 pub struct Sieve<L> {
     simd: L,
@@ -25,11 +26,14 @@ impl<L: Lanes> Sieve<L> {
     /// `shape` must admit every member.
     pub fn new(members: &[Member<'_>], shape: Shape, rarity: &Rarity, simd: L) -> Self {
         let count = members.len() * shape.stride;
-        let key = Key::new(shape.key, FEWEST_WORDS.max(count * WORDS_PER_PIECE));
-        let (words, pieces) = shape.fill(members, key, rarity, |piece| {
-            let bits =
-                |index: usize| piece.get(shape.tested() + index).map_or(0xff, |&byte| bit_of(byte));
-            u32::from_le_bytes(std::array::from_fn(bits))
+        // A larger table lets less through, but among other work it is seldom in the first cache.
+        let key = Key::new(shape.key, FEWEST_WORDS.max(count * 3 / 2));
+        let (words, pieces) = shape.fill(members, key, rarity, |earlier, piece| {
+            let byte = |at: usize| match at.checked_sub(shape.before) {
+                Some(at) => piece.get(at),
+                None => earlier.iter().nth_back(shape.before - 1 - at),
+            };
+            u32::from_le_bytes(shape.tested().map(|at| byte(at).map_or(0xff, |&byte| bit_of(byte))))
         });
         let candidates = Candidates::new(Key::new(shape.key, 2 * count), &pieces);
         Self { simd, shape, key, words, candidates }
@@ -43,21 +47,6 @@ impl<L: Lanes> Sieve<L> {
         check: &mut Check<'_>,
     ) -> Result<(), Exhausted> {
         self.simd.run(Scan { sieve: self, text, space, check })
-    }
-
-    /// A bit for each position of one vector where some piece may start.
-    #[inline(always)]
-    fn test(&self, simd: L, shape: Shape, window: &[u8]) -> u64 {
-        let (case, mut passed, mut phase) = (simd.splat(folded(0) as u32), 0, 0);
-        let (mask, multiplier) =
-            (simd.splat(first_bytes(shape.key) as u32), simd.splat(Key::MULTIPLIER));
-        while phase < 4 {
-            let key = simd.and(simd.or(simd.load(&window[phase..]), case), mask);
-            let words = simd.look_up(&self.words, simd.multiply(key, multiplier), self.key.shift);
-            passed |= simd.have_bits(words, simd.load(&window[phase + shape.tested()..])) << phase;
-            phase += shape.stride;
-        }
-        passed
     }
 
     pub fn memory(&self) -> usize {
@@ -76,18 +65,41 @@ impl<L: Lanes> Scan<'_, '_, L> {
     #[inline(always)]
     fn sweep(self, simd: L, shape: Shape) -> Result<(), Exhausted> {
         let Self { sieve, text, space, check } = self;
-        let (end, mut at) = ((check.block.len() + 1).saturating_sub(shape.key), 0);
-        while at < end {
-            let (stop, mut count) = (end.min(at + 4 * L::COUNT * VECTORS), 0);
-            while at < stop {
-                space.note(&mut count, at, sieve.test(simd, shape, text.window(at)));
-                at += 4 * L::COUNT;
-            }
-            if count > 0 {
-                check.places(&sieve.candidates, space.noted(count))?;
-            }
-        }
-        Ok(())
+        let (table, shift) = (&*sieve.words, sieve.key.shift);
+        let (case, multiplier) = (simd.splat(folded(0) as u32), simd.splat(Key::MULTIPLIER));
+        let mask = simd.splat(first_bytes(shape.key) as u32);
+        text.sweep(
+            (check.block.len() + 1).saturating_sub(shape.before + shape.key),
+            (space, check),
+            &sieve.candidates,
+            #[inline(always)]
+            |window| {
+                let (mut passed, mut phase) = (0, 0);
+                while phase < 4 {
+                    let (mut firsts, mut vector) = (0, 0);
+                    while vector < 64 {
+                        let there = &window[vector + phase..];
+                        let key = simd.and(simd.or(simd.load(&there[shape.before..]), case), mask);
+                        let words = simd.look_up(table, simd.multiply(key, multiplier), shift);
+                        firsts |= simd.have_bits(words, tested(simd, shape, there)) << vector;
+                        vector += 4 * L::COUNT;
+                    }
+                    passed |= (firsts & FIRST_BYTES) << (phase + shape.before);
+                    phase += shape.stride;
+                }
+                passed
+            },
+        )
+    }
+}
+
+/// [`Shape::tested`], for each lane.
+#[inline(always)]
+fn tested<L: Lanes>(simd: L, shape: Shape, there: &[u8]) -> L::Vector {
+    let last = simd.load(&there[shape.tested()[3] - 3..]);
+    match shape.before {
+        0 => last,
+        _ => simd.halves(simd.load(there), last),
     }
 }
 

@@ -57,10 +57,12 @@ pub trait Lanes: Copy + Send + Sync {
     fn and(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn or(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     fn multiply(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
+    /// In each lane, the first two bytes of `a` and the last two of `b`.
+    fn halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// `table[hash >> shift]`, where the table has a word for every such index.
     fn look_up(self, table: &[u32], hash: Self::Vector, shift: u32) -> Self::Vector;
     /// Whether each byte of a lane of `words` has the [`bit_of`] the same byte of `text`. The answer
-    /// is at the position of the lane's first byte.
+    /// is at the position of the lane's first byte; the other bits mean nothing.
     fn have_bits(self, words: Self::Vector, text: Self::Vector) -> u64;
     /// A bit for each byte at which both of `a` equal those of `b`.
     fn both_equal(self, a: [Self::Vector; 2], b: [Self::Vector; 2]) -> u32;
@@ -88,6 +90,7 @@ impl Lanes for Portable {
         and = BitAnd::bitand;
         or = BitOr::bitor;
         multiply = u32::wrapping_mul;
+        halves = |a: u32, b: u32| a & 0xffff | b & 0xffff_0000;
     }
 
     #[inline(never)]

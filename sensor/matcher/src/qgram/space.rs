@@ -3,6 +3,8 @@
 //! Positions that pass are written down without a branch and checked afterwards: a mispredicted
 //! branch inside a filter's loop would throw away all the look-ups in flight.
 
+use super::confirm::{Candidates, Check, Exhausted};
+
 /// How many positions a Bloom filter takes at a time.
 pub const BATCH: usize = 512;
 /// How many vectors of 64 positions a bank takes at a time.
@@ -17,28 +19,32 @@ pub struct Space {
     pub highs: [u32; BATCH + SLACK],
     pub words: [u32; BATCH + SLACK],
     pub places: [u32; 64 * VECTORS + SLACK],
-    /// A vector's first position, and a bit for each of its positions that passed.
-    notes: [(usize, u64); VECTORS],
+    /// For each vector, a bit for each of its positions that passed.
+    notes: [u64; VECTORS],
 }
 
 impl Default for Space {
     fn default() -> Self {
-        Self { lows: [0; _], highs: [0; _], words: [0; _], places: [0; _], notes: [(0, 0); _] }
+        Self { lows: [0; _], highs: [0; _], words: [0; _], places: [0; _], notes: [0; _] }
     }
 }
 
 impl Space {
+    /// `any` gets a bit for each vector in which something passed.
     #[inline(always)]
-    pub fn note(&mut self, count: &mut usize, first: usize, bits: u64) {
-        self.notes[*count % VECTORS] = (first, bits);
-        *count += usize::from(bits != 0);
+    pub fn note(&mut self, any: &mut u64, at: usize, bits: u64) {
+        self.notes[at / 64 % VECTORS] = bits;
+        *any |= u64::from(bits != 0) << (at / 64 % VECTORS);
     }
 
-    /// The positions in `count` notes.
+    /// The positions in the notes of `any`, whose vectors begin at `start`.
     #[inline(always)]
-    pub fn noted(&mut self, count: usize) -> &[u32] {
+    pub fn noted(&mut self, start: usize, mut any: u64) -> &[u32] {
         let mut total = 0;
-        for &(first, mut bits) in &self.notes[..count] {
+        while any != 0 {
+            let vector = any.trailing_zeros() as usize;
+            let (first, mut bits) = (start + 64 * vector, self.notes[vector]);
+            any &= any - 1;
             let mut next = total;
             total += bits.count_ones() as usize;
             // Writing four at a time, needed or not, makes the loop's length nearly always the same.
@@ -55,7 +61,7 @@ impl Space {
 }
 
 /// What a filter may read from one position.
-const WINDOW: usize = 72;
+pub const WINDOW: usize = 72;
 
 /// A block that reads as zeros past its end.
 pub struct Padded<'a> {
@@ -75,10 +81,34 @@ impl<'a> Padded<'a> {
         Self { block, tail }
     }
 
-    /// `at` lies within the block.
+    /// Checks the places that `test` passes, of those before `end`. It gives a bit for each of the first 64
+    /// positions of a window.
     #[inline(always)]
-    pub fn window(&self, at: usize) -> &[u8] {
-        let rest = &self.block[at..];
-        rest.get(..WINDOW).unwrap_or_else(|| &self.tail[WINDOW - rest.len()..][..WINDOW])
+    pub fn sweep(
+        &self,
+        end: usize,
+        (space, check): (&mut Space, &mut Check<'_>),
+        candidates: &Candidates,
+        test: impl Fn(&[u8; WINDOW]) -> u64,
+    ) -> Result<(), Exhausted> {
+        let (block, mut at) = (self.block, 0);
+        while at < end {
+            let (start, stop, mut any) = (at, end.min(at + 64 * VECTORS), 0);
+            let mut rest = &block[at..block.len().min(stop + WINDOW - 64)];
+            while let Some(window) = rest.first_chunk() {
+                space.note(&mut any, at, test(window));
+                (rest, at) = (&rest[64..], at + 64);
+            }
+            while at < stop
+                && let Some(window) = self.tail[WINDOW - (block.len() - at)..].first_chunk()
+            {
+                space.note(&mut any, at, test(window));
+                at += 64;
+            }
+            if any != 0 {
+                check.places(candidates, space.noted(start, any))?;
+            }
+        }
+        Ok(())
     }
 }

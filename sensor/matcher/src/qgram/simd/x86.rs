@@ -21,9 +21,6 @@ fn assert_covers(table: &[u32], shift: u32) {
     assert!((1..32).contains(&shift) && ((u32::MAX >> shift) as usize) < table.len());
 }
 
-/// The first byte of each lane, in a mask of bytes.
-const FIRST_BYTES: u32 = 0x1111_1111;
-
 const BITS: [u8; 16] = {
     let (mut bits, mut half) = ([0; 16], 0);
     while half < 16 {
@@ -39,6 +36,7 @@ pub type Vector = __m512i;
 pub struct Avx2(());
 
 impl Avx2 {
+    #[inline]
     pub fn detect() -> Option<Self> {
         (is_x86_feature_detected!("avx2")
             && is_x86_feature_detected!("bmi1")
@@ -76,6 +74,7 @@ impl Lanes for Avx2 {
         and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
         or(a: __m256i, b: __m256i) -> __m256i = _mm256_or_si256(a, b);
         multiply(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
+        halves(a: __m256i, b: __m256i) -> __m256i = _mm256_blend_epi16::<0xaa>(a, b);
         both_equal(a: [__m256i; 2], b: [__m256i; 2]) -> u32 =
             _mm256_movemask_epi8(_mm256_and_si256(_mm256_cmpeq_epi8(a[0], b[0]), _mm256_cmpeq_epi8(a[1], b[1]))) as u32;
     }
@@ -86,7 +85,7 @@ impl Lanes for Avx2 {
         // SAFETY: `self` proves AVX2.
         let whole =
             unsafe { _mm256_movemask_epi8(_mm256_cmpeq_epi32(self.and(words, wanted), wanted)) };
-        (whole as u32 & FIRST_BYTES).into()
+        (whole as u32).into()
     }
 
     /// Eight plain loads. A gather is slower on AMD, and far slower on Intel since the fix for Downfall.

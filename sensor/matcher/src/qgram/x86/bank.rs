@@ -100,11 +100,11 @@ impl Kernel<Avx512> for Scan<'_, '_> {
         let (block, mut at) = (check.block, 0);
         while at < block.len() {
             let end = block.len().min(at + 64 * VECTORS);
-            let count = match bank.sparse {
+            let any = match bank.sparse {
                 true => Registers::<false>::of(bank).sweep(block, at, end, space),
                 false => Registers::<true>::of(bank).sweep(block, at, end, space),
             };
-            check.places(&bank.candidates, space.noted(count))?;
+            check.places(&bank.candidates, space.noted(at, any))?;
             at = end;
         }
         Ok(())
@@ -126,21 +126,21 @@ impl<const PREFIXES: bool> Registers<PREFIXES> {
         Self { simd, bytes, prefixes: [simd.hold(ab), simd.hold(abc), simd.hold(abcd)] }
     }
 
-    /// Notes the positions from `at` to `end` that pass, and returns the number of notes.
+    /// Notes the positions from `at` to `end` that pass, and says which vectors have any.
     #[inline(always)]
-    fn sweep(&self, block: &[u8], mut at: usize, end: usize, space: &mut Space) -> usize {
-        let mut count = 0;
+    fn sweep(&self, block: &[u8], mut at: usize, end: usize, space: &mut Space) -> u64 {
+        let mut any = 0;
         let whole_end = end.min(block.len().saturating_sub(64 + WIDTH - 2));
         while at < whole_end {
-            space.note(&mut count, at, self.test(&block[at..at + 64 + WIDTH - 1]));
+            space.note(&mut any, at, self.test(&block[at..at + 64 + WIDTH - 1]));
             at += 64;
         }
         while at < end {
             let within = u64::MAX >> 64usize.saturating_sub(end - at);
-            space.note(&mut count, at, self.test(&block[at..]) & within);
+            space.note(&mut any, at, self.test(&block[at..]) & within);
             at += 64;
         }
-        count
+        any
     }
 
     /// A bit for each of the first 64 positions of `text` where some piece may start.

@@ -8,7 +8,7 @@ use crate::qgram::shape::Shape;
 use crate::qgram::simd::{Avx512, Kernel, Vector};
 use crate::qgram::space::{BATCH, Space};
 
-pub const LONG: Shape = Shape { widest: 8, ..Shape::LONG };
+pub const LONG: Shape = Shape { widest: 8, before: 0, ..Shape::LONG };
 /// Most patterns are text and most traffic is not: of random positions, one in 16 is ASCII.
 pub const TEXT: Shape = Shape { never: 0x8080_8080, ..LONG };
 
@@ -30,7 +30,7 @@ impl Bloom {
     /// `shape` must admit every member.
     pub fn new(members: &[Member<'_>], shape: Shape, rarity: &Rarity, simd: Avx512) -> Self {
         let key = Key::new(shape.key, members.len() * WORDS_PER_PATTERN);
-        let (words, pieces) = shape.fill(members, key, rarity, |piece| {
+        let (words, pieces) = shape.fill(members, key, rarity, |_, piece| {
             let width = widths(shape).into_iter().rfind(|&width| width <= piece.len());
             let piece = folded(word_at(piece, 0)) & first_bytes(width.unwrap_or(shape.key));
             let hash = (piece as u32).wrapping_mul(LOW_MULTIPLIER)

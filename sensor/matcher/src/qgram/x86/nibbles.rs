@@ -9,7 +9,7 @@ use crate::qgram::confirm::{Candidates, Check, Exhausted};
 use crate::qgram::rarity::Rarity;
 use crate::qgram::shape::Piece;
 use crate::qgram::simd::{Avx2, Lanes};
-use crate::qgram::space::{Padded, Space, VECTORS};
+use crate::qgram::space::{Padded, Space};
 
 /// Fuller buckets let too much through.
 pub const CAPACITY: usize = 3 * BUCKETS;
@@ -73,16 +73,18 @@ impl Nibbles {
         space: &mut Space,
         check: &mut Check<'_>,
     ) -> Result<(), Exhausted> {
-        let (end, mut at) = (check.block.len(), 0);
         let mut tables = [[simd.splat(0); HALVES]; WIDTH];
         for index in 0..WIDTH * HALVES {
             let (byte, half) = (index / HALVES, index % HALVES);
             tables[byte][half] = simd.hold(&self.tables[byte][half]);
         }
-        while at < end {
-            let (stop, mut count) = (end.min(at + 64 * VECTORS), 0);
-            while at < stop {
-                let (window, mut passed) = (text.window(at), 0);
+        text.sweep(
+            check.block.len(),
+            (space, check),
+            &self.candidates,
+            #[inline(always)]
+            |window| {
+                let mut passed = 0;
                 for start in [0, 32] {
                     let mut buckets = simd.splat(u32::MAX);
                     for (index, halves) in tables.iter().enumerate() {
@@ -94,14 +96,9 @@ impl Nibbles {
                     }
                     passed |= u64::from(simd.nonzero_bytes(buckets)) << start;
                 }
-                space.note(&mut count, at, passed);
-                at += 64;
-            }
-            if count > 0 {
-                check.places(&self.candidates, space.noted(count))?;
-            }
-        }
-        Ok(())
+                passed
+            },
+        )
     }
 
     pub fn memory(&self) -> usize {
