@@ -3,6 +3,7 @@
 Both read 64-byte packets of 8,000 flows from DPDK's looping pcap port and write to its null port. The balancer follows
 a real controller's plan for four sensors. All run at once on one core, so that they meet the same noise. Each figure is
 the median of several windows, in packets per second of the whole process's CPU time. Also: what an idle balancer costs.
+A second testpmd has its buffers end to end, as weir has on these ports.
 Trimming is on, as by default; `--beside` adds another build of weir, such as an earlier release.
 """
 
@@ -85,7 +86,7 @@ def median_rates(forwarders: dict[str, Forwarder], seconds: float) -> dict[str, 
 
 
 @contextmanager
-def testpmd(source: str) -> Iterator[Forwarder]:
+def testpmd(source: str, *options: str) -> Iterator[Forwarder]:
     def next_count(commands: IO[str], answers: IO[str]) -> int:
         print("show port stats 1", file=commands, flush=True)
         for line in answers:
@@ -94,7 +95,7 @@ def testpmd(source: str) -> Iterator[Forwarder]:
         sys.exit("dpdk-testpmd ended; is the package dpdk-dev installed?")
 
     eal = ["--no-huge", "--no-pci", "--no-shconf", "--no-telemetry", "-m", "256", f"--lcores=(0,1)@{CPU}"]
-    ports = ["--vdev", source, "--vdev", NULL_PORT, "--", "--total-num-mbufs=16384", "--no-flush-rx"]
+    ports = ["--vdev", source, "--vdev", NULL_PORT, "--", "--total-num-mbufs=16384", "--no-flush-rx", *options]
     argv = ["stdbuf", "-oL", "dpdk-testpmd", *eal, *ports, "--interactive", "--auto-start", "--forward-mode=io"]
     with running(*argv, output=subprocess.PIPE) as child:
         commands, answers = child.stdin, child.stdout
@@ -200,8 +201,9 @@ def main() -> None:
         source = f"net_pcap0,rx_pcap={folder / CAPTURE},infinite_rx=1"
         programs = {"testpmd io": testpmd(source)}
         programs |= {f"weir, by {kind}": balancer(folder / kind, kind, source) for kind in ("pair", "flow")}
+        programs["testpmd io, packed buffers"] = testpmd(source, "--mp-alloc=anon", "--no-iova-contig")
         if args.beside:
-            programs[f"{args.beside.name}, by pair"] = balancer(folder / "beside", "pair", source, args.beside)
+            programs["the other build, by pair"] = balancer(folder / "beside", "pair", source, args.beside)
         with ExitStack() as stack:
             rates = median_rates(
                 {name: stack.enter_context(program) for name, program in programs.items()}, 3 * seconds

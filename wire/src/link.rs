@@ -1,5 +1,6 @@
 //! The link from a balancer to a sensor, without its I/O. docs/balancer.md gives the format.
 
+mod draft;
 mod format;
 mod notices;
 mod receiver;

@@ -136,15 +136,16 @@ impl Placer {
     ) {
         let mut buckets = [0; Run::LONGEST];
         while let Some(first) = frames.first() {
-            let (mut count, mut openings) = (0, 0);
-            for (bucket, data) in buckets.iter_mut().zip(frames) {
+            let (mut count, mut openings, mut longest) = (0, 0, 0);
+            let candidates = if self.datagrams.is_due(time) { &[] } else { frames };
+            for (bucket, data) in buckets.iter_mut().zip(candidates) {
                 let Some((plain, is_syn)) = self.plain_bucket(&Frame::ethernet(time, data)) else {
                     break;
                 };
                 openings |= u32::from(is_syn) << count;
-                (*bucket, count) = (plain, count + 1);
+                (*bucket, count, longest) = (plain, count + 1, data.len().max(longest));
             }
-            if count == 0 || self.datagrams.is_due(time) {
+            if count == 0 {
                 self.place_watching(Frame::ethernet(time, first), |placed, may_open| {
                     emit(Piece::Single(placed), may_open.into());
                 });
@@ -159,7 +160,8 @@ impl Placer {
             order.arrived += count as u64;
             order.emitted += count as u64;
             let (time, balancer, buckets) = (order.now, order.balancer, &buckets[..count]);
-            emit(Piece::Run(Run { time, balancer, first_number, frames: run, buckets }), openings);
+            let run = Run { time, balancer, first_number, frames: run, buckets, longest };
+            emit(Piece::Run(run), openings);
             frames = rest;
         }
     }
@@ -231,7 +233,7 @@ impl Placer {
         let be16 = |at: usize| u16::from_be_bytes([head[at], head[at + 1]]);
         let be32 =
             |at: usize| u32::from_be_bytes([head[at], head[at + 1], head[at + 2], head[at + 3]]);
-        let is_whole_ipv4 = be16(12) == 0x0800 && head[14] == 0x45 && be16(20) & 0x3fff == 0;
+        let is_whole_ipv4 = (be32(12) >> 8 == 0x08_0045) & (be16(20) & 0x3fff == 0);
         let ports = (be16(34), be16(36));
         let is_syn = match head[23] {
             protocol::TCP => head[47] & Tcp::SYN != 0,

@@ -2,7 +2,7 @@
 
 use weir_proto::{BalancerTally, Plan};
 use weir_wire::link::Sender;
-use weir_wire::{Placed, Run, Time, trim};
+use weir_wire::{BUCKETS, Placed, Run, Time, trim};
 
 use super::Link;
 use super::trimming::{Savings, Trimmer, Verdict};
@@ -36,6 +36,19 @@ struct Bucket {
     group: u16,
     /// The low bits of its count.
     packets: u16,
+}
+
+impl Bucket {
+    /// Gives its group.
+    #[inline(always)]
+    fn count(&mut self, on_wrap: impl FnOnce()) -> u16 {
+        self.packets = self.packets.wrapping_add(1);
+        if self.packets == 0 {
+            std::hint::cold_path();
+            on_wrap();
+        }
+        self.group
+    }
 }
 
 pub(super) struct Grid {
@@ -141,17 +154,20 @@ impl Grid {
     #[inline(always)]
     pub fn forward_run(&mut self, run: &Run<'_>, openings: u32) {
         if let Some(trimmer) = &mut self.trimmer {
-            let lengths = run.frames().iter().map(|frame| frame.len());
-            if lengths.max().is_some_and(|longest| longest >= trim::MIN_FRAME) {
+            if run.longest() >= trim::MIN_FRAME {
                 return self.forward_singly(run, openings);
             }
             run.select(openings).for_each(|packet| trimmer.note_opening(&packet));
         }
-        let (mut groups, mut left) = ([0; Run::LONGEST], 0u32);
-        for (index, (group, &bucket)) in groups.iter_mut().zip(run.buckets()).enumerate() {
-            let Some(found) = self.count(bucket) else { continue };
-            (*group, left) = (found, left | 1 << index);
+        let Some(table) = self.table.first_chunk_mut::<BUCKETS>() else {
+            return self.forward_singly(run, 0);
+        };
+        let mut groups = [0; Run::LONGEST];
+        for (group, &bucket) in groups.iter_mut().zip(run.buckets()) {
+            let index = usize::from(bucket) % BUCKETS;
+            *group = table[index].count(|| self.wraps[index] += 1);
         }
+        let mut left = !u32::MAX.unbounded_shl(run.buckets().len() as u32);
         while let Some(&group) = groups.get(left.trailing_zeros() as usize) {
             let chosen = left & positions_of(group, &groups);
             self.deliver(
@@ -179,11 +195,7 @@ impl Grid {
             self.losses.no_sensors += 1;
             return None;
         };
-        bucket.packets = bucket.packets.wrapping_add(1);
-        if bucket.packets == 0 {
-            self.wraps[index] += 1;
-        }
-        Some(bucket.group)
+        Some(bucket.count(|| self.wraps[index] += 1))
     }
 
     /// Lets `push` give some packets to each shard of the group.
@@ -283,6 +295,7 @@ fn positions_of(group: u16, groups: &[u16; Run::LONGEST]) -> u32 {
     let gather = |flags: &[u8; 8]| {
         (u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
     };
-    let flags = groups.map(|other| u8::from(other == group));
+    let mut flags = [0; Run::LONGEST];
+    flags.iter_mut().zip(groups).for_each(|(flag, &other)| *flag = u8::from(other == group));
     u32::from_le_bytes(std::array::from_fn(|index| gather(&flags.as_chunks().0[index])))
 }

@@ -180,6 +180,29 @@ static int node_of(uint16_t port)
     return rte_eal_has_hugepages() ? rte_eth_dev_socket_id(port) : SOCKET_ID_ANY;
 }
 
+/* Whether the driver only copies, so that no device and no kernel needs a buffer's pages to be adjacent. */
+static bool only_copies(uint16_t port)
+{
+    static const char *const drivers[] = {"net_af_packet", "net_null", "net_pcap", "net_vhost"};
+    struct rte_eth_dev_info info;
+    if (rte_eth_dev_info_get(port, &info) != 0)
+        return false;
+    for (size_t i = 0; i < RTE_DIM(drivers); i++)
+        if (strcmp(info.driver_name, drivers[i]) == 0)
+            return true;
+    return false;
+}
+
+/* DPDK lets no buffer span two pages. With small pages each then starts one, and all compete for the same few
+ * places in the CPU's caches. These lie end to end. */
+static struct rte_mempool *make_packed_pool(const char *name, unsigned count, unsigned cache, uint16_t room)
+{
+    struct rte_pktmbuf_pool_private private = {.mbuf_data_room_size = room};
+    return rte_mempool_create(name, count, sizeof(struct rte_mbuf) + room, cache, sizeof private,
+                              rte_pktmbuf_pool_init, &private, rte_pktmbuf_init, NULL, SOCKET_ID_ANY,
+                              RTE_MEMPOOL_F_NO_IOVA_CONTIG);
+}
+
 static struct rte_mempool *make_pool(const struct weir_queue *queue, const char *use, unsigned ring,
                                      uint16_t buffer)
 {
@@ -190,8 +213,10 @@ static struct rte_mempool *make_pool(const struct weir_queue *queue, const char 
     /* The cache hands out the buffers that were used last, which are still in the CPU's. */
     unsigned cache = is_long ? POOL_CACHE : BURST;
     unsigned count = (is_long ? 2 * ring : ring) + 4 * cache + 2 * BURST;
-    return rte_pktmbuf_pool_create(name, count, cache, 0, RTE_PKTMBUF_HEADROOM + buffer,
-                                   node_of(queue->port));
+    uint16_t room = RTE_PKTMBUF_HEADROOM + buffer;
+    if (!rte_eal_has_hugepages() && only_copies(queue->port))
+        return make_packed_pool(name, count, cache, room);
+    return rte_pktmbuf_pool_create(name, count, cache, 0, room, node_of(queue->port));
 }
 
 static int set_up_queue(struct weir_queue *queue, const struct weir_layout *layout, bool sends)

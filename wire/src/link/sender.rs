@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use super::draft::Draft;
 use super::format::{
     Ends, HEADER, Header, Key, Kind, MIN_FRAME, RECORD, Record, Refusal, SensorTime,
 };
@@ -19,8 +20,8 @@ pub struct Sender {
     frame_size: usize,
     /// The header of the next frame, or of the open one.
     header: Header,
-    /// The frame that is being filled; empty if there is none.
-    open: Vec<u8>,
+    /// Empty, and without room, if no frame is being filled.
+    open: Draft,
     packets: u64,
     queue: VecDeque<Vec<u8>>,
     /// Used frames, kept so that none is allocated in the steady state.
@@ -49,7 +50,7 @@ impl Sender {
         Self {
             frame_size: frame_size.clamp(MIN_FRAME, u16::MAX.into()),
             header: Header::new(Kind::Packets, &ends, Key::new(secret).token(&ends)),
-            open: Vec::new(),
+            open: Draft::default(),
             packets: 0,
             queue: VecDeque::new(),
             spare: Vec::new(),
@@ -90,45 +91,27 @@ impl Sender {
     /// Adds a packet, under the epoch of the last heartbeat.
     #[inline(always)]
     pub fn push(&mut self, packet: &Placed<'_>) {
-        let data = packet.frame.data;
-        let fits = self.goes_on() && self.open.len() + RECORD + data.len() <= self.frame_size;
-        match Self::record(self.origin(), packet).filter(|_| fits) {
-            Some(record) => {
-                self.open.extend_from_slice(&record.encode());
-                self.open.extend_from_slice(data);
-                self.packets += 1;
-            }
+        self.push_all(std::iter::once(*packet));
+    }
+
+    /// As [`Sender::push`] for each.
+    #[inline(always)]
+    pub fn push_all<'a>(&mut self, mut packets: impl Iterator<Item = Placed<'a>> + Clone) {
+        loop {
+            let (origin, mut latest) = (self.origin(), None);
+            let goes_on = self.skew == self.open_skew;
+            self.packets += self.open.fill(
+                #[inline(always)]
+                || {
+                    latest = packets.next();
+                    let packet = latest.as_ref().filter(|_| goes_on)?;
+                    Some((Self::record(origin, packet)?, packet.frame.data))
+                },
+            ) as u64;
             // A copy, so that the common case keeps its packet in registers.
-            None => self.push_across_frames(&{ *packet }),
+            let Some(misfit) = latest else { return };
+            self.push_across_frames(&{ misfit });
         }
-    }
-
-    /// As [`Sender::push`] for each. If all fit in the open frame, they are written in one go.
-    #[inline(always)]
-    pub fn push_all<'a>(&mut self, packets: impl Iterator<Item = Placed<'a>> + Clone) {
-        let (start, origin) = (self.open.len(), self.origin());
-        let end = packets.clone().try_fold(start, |end, packet| {
-            Self::record(origin, &packet).map(|_| end + RECORD + packet.frame.data.len())
-        });
-        let Some(end) = end.filter(|&end| self.goes_on() && end <= self.frame_size) else {
-            return packets.for_each(|packet| self.push(&packet));
-        };
-        self.open.resize(end, 0);
-        let (mut room, mut count) = (&mut self.open[start..], 0);
-        for packet in packets {
-            let record = Self::record(origin, &packet).expect("it had one just now");
-            let (entry, rest) = room.split_at_mut(RECORD + packet.frame.data.len());
-            entry[..RECORD].copy_from_slice(&record.encode());
-            entry[RECORD..].copy_from_slice(packet.frame.data);
-            (room, count) = (rest, count + 1);
-        }
-        self.packets += count;
-    }
-
-    /// Whether a packet's record can simply be appended.
-    #[inline(always)]
-    fn goes_on(&self) -> bool {
-        !self.open.is_empty() && self.skew == self.open_skew
     }
 
     /// The time and number that the open frame's records count from.
@@ -160,22 +143,21 @@ impl Sender {
         let skew = if self.revision >= 1 { self.skew } else { Skew::NONE };
         let records = |before| if skew == before { RECORD } else { 2 * RECORD };
         let must_split = HEADER + records(Skew::NONE) + rest.len() > self.frame_size;
-        let least =
-            self.open.len() + records(self.open_skew) + if must_split { 1 } else { rest.len() };
+        let least = records(self.open_skew) + if must_split { 1 } else { rest.len() };
         let record = Self::record(self.origin(), packet)
-            .filter(|_| !self.open.is_empty() && least <= self.frame_size)
+            .filter(|_| least <= self.open.room())
             .unwrap_or_else(|| {
                 self.begin(packet, 0);
                 Self::first_record(packet)
             });
         if std::mem::replace(&mut self.open_skew, skew) != skew {
-            self.open.extend_from_slice(&Record::of_skew(skew).encode());
+            self.open.append(&Record::of_skew(skew).encode());
         }
-        self.open.extend_from_slice(&record.encode());
+        self.open.append(&record.encode());
         self.packets += 1;
         loop {
-            let (now, later) = rest.split_at(rest.len().min(self.frame_size - self.open.len()));
-            self.open.extend_from_slice(now);
+            let (now, later) = rest.split_at(rest.len().min(self.open.room()));
+            self.open.append(now);
             if later.is_empty() {
                 return;
             }
@@ -188,14 +170,9 @@ impl Sender {
         self.flush();
         let (time, number, packets) = (packet.frame.time, packet.number, self.packets);
         self.header = Header { time, number, packets, continued, ..self.header };
-        (self.open, self.open_skew) = (self.new_frame(self.header), Skew::NONE);
-    }
-
-    fn new_frame(&mut self, header: Header) -> Vec<u8> {
-        let mut frame = self.spare.pop().unwrap_or_else(|| Vec::with_capacity(self.frame_size));
-        frame.clear();
-        frame.extend_from_slice(&header.encode());
-        frame
+        let buffer = self.spare.pop().unwrap_or_default();
+        (self.open, self.open_skew) = (Draft::new(buffer, self.frame_size), Skew::NONE);
+        self.open.append(&self.header.encode());
     }
 
     /// Gives up a packet that was meant for this link. The sensor will count it as lost.
@@ -207,7 +184,7 @@ impl Sender {
     /// Queues the frame that is being filled.
     pub fn flush(&mut self) {
         if !self.open.is_empty() {
-            self.queue.push_back(std::mem::take(&mut self.open));
+            self.queue.push_back(std::mem::take(&mut self.open).seal());
             self.header.sequence += 1;
         }
     }
@@ -232,7 +209,9 @@ impl Sender {
             let number = if self.is_asking { self.questions } else { 0 };
             header = Header { kind: Kind::Invitation, number, ..header };
         }
-        let frame = self.new_frame(header);
+        let mut frame = self.spare.pop().unwrap_or_default();
+        frame.clear();
+        frame.extend_from_slice(&header.encode());
         self.queue.push_back(frame);
     }
 

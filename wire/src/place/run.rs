@@ -11,6 +11,7 @@ pub struct Run<'a> {
     pub(super) first_number: u64,
     pub(super) frames: &'a [&'a [u8]],
     pub(super) buckets: &'a [u16],
+    pub(super) longest: usize,
 }
 
 /// What [`super::Placer::place_burst`] emits.
@@ -32,12 +33,18 @@ impl<'a> Run<'a> {
         self.buckets
     }
 
+    /// The length of its longest frame.
+    pub fn longest(&self) -> usize {
+        self.longest
+    }
+
     /// The frames whose bits are set in `chosen`, in order.
     #[inline(always)]
     pub fn select(self, mut chosen: u32) -> impl Iterator<Item = Placed<'a>> + Clone {
+        let buckets = &self.buckets[..self.frames.len()];
         std::iter::from_fn(move || {
             let index = chosen.trailing_zeros() as usize;
-            let (data, &bucket) = self.frames.get(index).zip(self.buckets.get(index))?;
+            let (data, bucket) = (self.frames.get(index)?, buckets[index]);
             chosen &= chosen - 1;
             let (frame, number) =
                 (Frame::ethernet(self.time, data), self.first_number + index as u64);
