@@ -215,8 +215,14 @@ impl Pool {
 
     /// Flushes every flow, as at the end of a capture whose last packet came at `end`.
     pub(crate) fn finish(&mut self, end: Time) {
+        self.finish_buckets(0..weir_wire::BUCKETS, end);
+    }
+
+    pub(crate) fn finish_buckets(&mut self, buckets: std::ops::Range<usize>, end: Time) {
         self.drain();
-        self.ask(move |worker| worker.engine.finish(end, &mut worker.hits));
+        self.ask(move |worker| {
+            worker.engine.finish_buckets(buckets.clone(), end, &mut worker.hits)
+        });
     }
 
     pub(crate) fn set_rules(&mut self, rules: Rules, settings: Option<Arc<Settings>>) {

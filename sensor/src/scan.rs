@@ -9,7 +9,7 @@ use weir_engine::{Report, Rules};
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::capture::{self, Next, Source};
-use weir_wire::{Frame, Placed, Placement, Placer, Skew, Time, TunnelConfig, Tunnels};
+use weir_wire::{BUCKETS, Frame, Placed, Placement, Placer, Skew, Time, TunnelConfig, Tunnels};
 
 use crate::load::Sample;
 use crate::overload::{Levels, Overload};
@@ -20,6 +20,7 @@ const STEP_FRAMES: usize = 4096;
 const STEP_HITS: usize = 2048;
 const STEP_TIME: Duration = Duration::from_millis(20);
 const BURST: usize = 64;
+const FINISHED_AT_ONCE: usize = BUCKETS / 128;
 const REVIEW_PACE: Duration = Duration::from_millis(250);
 
 pub struct Scan {
@@ -34,6 +35,8 @@ pub struct Scan {
     started: Instant,
     reviewed: Duration,
     bytes: u64,
+    /// So many buckets have been flushed.
+    finished: usize,
     peak_memory: BTreeMap<String, u64>,
 }
 
@@ -68,6 +71,7 @@ impl Scan {
             started: Instant::now(),
             reviewed: Duration::ZERO,
             bytes: 0,
+            finished: 0,
             peak_memory: BTreeMap::new(),
         }
     }
@@ -200,14 +204,25 @@ impl Scan {
         report
     }
 
+    /// After the last step: flushes some of the flows that are still open, and appends their hits.
+    /// Returns whether it did. So their records need not all be in memory at once.
+    pub fn wind_down(&mut self, hits: &mut Vec<Hit>) -> bool {
+        if self.finished == 0 {
+            self.placer.finish(|placed| self.pool.push(&placed, placed.frame.time + self.skew));
+            self.pool.advance(self.placer.now());
+            self.pool.drain();
+            self.review();
+        }
+        let buckets = self.finished..BUCKETS.min(self.finished + FINISHED_AT_ONCE);
+        self.finished = buckets.end;
+        self.pool.finish_buckets(buckets.clone(), self.placer.now());
+        self.pool.collect(hits);
+        !buckets.is_empty()
+    }
+
     /// Flushes the flows that are still open, and appends the last hits.
     pub fn finish(&mut self, hits: &mut Vec<Hit>) -> Outcome {
-        self.placer.finish(|placed| self.pool.push(&placed, placed.frame.time + self.skew));
-        self.pool.advance(self.placer.now());
-        self.pool.drain();
-        self.review();
-        self.pool.finish(self.placer.now());
-        self.pool.collect(hits);
+        while self.wind_down(hits) {}
         let sample = self.pool.sample();
         let mut outcome = Outcome { sample, ..self.so_far() };
         outcome.report.memory.clone_from(&self.peak_memory);

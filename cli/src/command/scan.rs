@@ -71,6 +71,9 @@ pub fn run(Args { test, inspection }: Args) -> Result<()> {
         inspect(&mut scan, &mut rules, &mut recorder, logs.as_mut(), metrics, &signals, live);
     let rules = rules.rules;
     let mut hits = Vec::new();
+    while let Some(logs) = logs.as_mut().filter(|_| scan.wind_down(&mut hits)) {
+        logs.push_late(scan.take_records());
+    }
     let mut outcome = scan.finish(&mut hits);
     let sample = std::mem::take(&mut outcome.sample);
     let mut collector = recorder.finish(hits)?;

@@ -32,7 +32,11 @@ impl Expectation {
 /// One per bucket. Empty, it owns no heap.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Expectations {
+    /// Oldest first.
     flows: VecDeque<Expectation>,
+    /// What their notes hold, unless they have just been handed off.
+    #[serde(skip)]
+    notes: Option<usize>,
     /// Files whose further ranges may come over other flows.
     pub ranges: Ranges,
 }
@@ -45,7 +49,9 @@ impl Expectations {
     /// Frees what has timed out. Calling it or not changes no result.
     pub fn sweep(&mut self, now: Time) {
         self.ranges.sweep(now);
-        self.flows.retain(|expectation| expectation.is_live(now));
+        while self.flows.front().is_some_and(|oldest| !oldest.is_live(now)) {
+            self.remove(0);
+        }
         if self.flows.is_empty() {
             self.flows = VecDeque::new();
         }
@@ -53,8 +59,17 @@ impl Expectations {
 
     #[inline]
     pub fn heap_size(&self) -> usize {
-        let notes: usize = self.flows.iter().map(|expectation| expectation.note.capacity()).sum();
-        self.flows.capacity() * size_of::<Expectation>() + notes + self.ranges.heap_size()
+        self.flows.capacity() * size_of::<Expectation>() + self.notes() + self.ranges.heap_size()
+    }
+
+    #[inline]
+    fn notes(&self) -> usize {
+        self.notes.unwrap_or_else(|| self.flows.iter().map(|it| it.note.len()).sum())
+    }
+
+    fn remove(&mut self, index: usize) -> Option<Expectation> {
+        self.notes = Some(self.notes() - self.flows.get(index)?.note.len());
+        self.flows.remove(index)
     }
 
     /// Returns false if the oldest one had to make room.
@@ -62,8 +77,9 @@ impl Expectations {
         self.sweep(expectation.announced);
         let has_room = self.flows.len() < CAPACITY;
         if !has_room {
-            self.flows.pop_front();
+            self.remove(0);
         }
+        self.notes = Some(self.notes() + expectation.note.len());
         self.flows.push_back(expectation);
         has_room
     }
@@ -77,6 +93,6 @@ impl Expectations {
     ) -> Option<Expectation> {
         let is_meant = |e: &Expectation| (e.from, e.to, e.is_udp) == (from, to, is_udp);
         let index = self.flows.iter().position(|e| is_meant(e) && e.is_live(now))?;
-        self.flows.remove(index)
+        self.remove(index)
     }
 }

@@ -69,18 +69,18 @@ impl Window {
         self.due |= self.full || fresh as u64 >= config.window.as_u64();
     }
 
-    /// Doubles the room, but only up to what the piece that makes the window due will need.
+    /// Adds a third to the room, but only up to what the piece that makes the window due will need.
     fn grow(&mut self, more: usize, config: &BodyConfig) {
         let due_at = self.repeated.saturating_add(config.window.as_u64() as usize);
         let (length, needed) = (self.bytes.len(), self.bytes.len() + more);
         let most = if length < due_at { due_at.saturating_add(more) } else { usize::MAX };
-        self.bytes.reserve_exact((2 * length).min(most).max(needed) - length);
+        self.bytes.reserve_exact((length + length / 3).min(most).max(needed) - length);
     }
 
     /// Makes room at once for a body that has announced its length.
     pub fn reserve(&mut self, length: u64, config: &BodyConfig) {
         // An announcement costs the sender nothing, so it buys little.
-        self.bytes.reserve(length.min(config.window.as_u64()).min(16 << 10) as usize);
+        self.bytes.reserve(length.min(config.window.as_u64()).min(8 << 10) as usize);
     }
 
     pub fn begin_at(&mut self, origin: u64) {
@@ -175,7 +175,8 @@ impl Window {
         let dropped = self.bytes.len() - self.repeated;
         self.offset = self.offset.saturating_add(dropped as u64);
         if self.is_open() {
-            self.bytes.drain(..dropped);
+            // Many bodies never go on, and would keep the room until their flows time out.
+            self.bytes = self.bytes[dropped..].to_vec();
         } else {
             self.bytes = Vec::new();
         }

@@ -6,6 +6,7 @@ mod pipeline;
 mod trimmed;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use weir_app::Limit;
 use weir_detect::Scratch;
@@ -126,8 +127,13 @@ impl Engine {
 
     /// Ends every flow. `end` is the time of the capture's last packet, the same on every engine.
     pub fn finish(&mut self, end: Time, hits: &mut Vec<Hit>) {
+        self.finish_buckets(0..BUCKETS, end, hits);
+    }
+
+    /// [`Self::finish`], for some buckets only.
+    pub fn finish_buckets(&mut self, buckets: Range<usize>, end: Time, hits: &mut Vec<Hit>) {
         self.sweep(end, hits);
-        for index in 0..BUCKETS {
+        for index in buckets {
             let Some(mut state) = self.take(index as u16).0 else { continue };
             while let Some(flow) = state.flows.pop(&self.inspector.workspace.config) {
                 self.inspector.end(&mut state, flow, end, FlowEnd::Shutdown, hits);
@@ -262,6 +268,7 @@ impl Engine {
     #[inline(never)]
     fn expire(&mut self, index: usize, now: Time, hits: &mut Vec<Hit>) {
         if let Some(state) = &mut self.places[index].state {
+            weir_flow::prefetch(&**state);
             while let Some(flow) = state.flows.pop_expired(now, &self.inspector.workspace.config) {
                 let deadline = flow.deadline();
                 self.inspector.end(state, flow, deadline, FlowEnd::Timeout, hits);

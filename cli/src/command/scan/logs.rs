@@ -65,6 +65,12 @@ impl Logs {
         }
     }
 
+    /// After the last packet, when even a wire can wait.
+    pub fn push_late(&mut self, records: Vec<Records>) {
+        self.lossless = true;
+        self.push(records);
+    }
+
     /// Writes a `stats` record if one is due.
     pub fn observe(&mut self, outcome: impl FnOnce() -> Outcome, alerts: u64) {
         if self.timer.is_due(self.started.elapsed()) {

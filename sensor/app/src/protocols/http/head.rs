@@ -155,6 +155,7 @@ impl Head {
     }
 
     pub fn parse_fields(&mut self, direction: Direction, events: &mut Vec<Event>) {
+        self.raw.shrink_to_fit();
         let end = self.raw.len();
         let start = memchr::memchr(b'\n', &self.raw).map_or(end, |at| at + 1);
         self.block = Some(Span::new(start, end));
