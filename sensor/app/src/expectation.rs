@@ -96,3 +96,32 @@ impl Expectations {
         self.remove(index)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn notes_are_accounted_for_until_they_go_and_across_a_handoff() {
+        let (from, mut expectations) = (IpAddr::from([10, 0, 0, 1]), Expectations::default());
+        for port in 0..300 {
+            let (to, announced) = ((from, port).into(), Time(u64::from(port) * 1000));
+            let (protocol, note) = (Protocol::Ftp, vec![0; 10]);
+            expectations.announce(Expectation {
+                from,
+                to,
+                announced,
+                is_udp: false,
+                protocol,
+                note,
+            });
+        }
+        let bytes = postcard::to_stdvec(&expectations).unwrap();
+        for mut expectations in [expectations, postcard::from_bytes(&bytes).unwrap()] {
+            assert_eq!(expectations.notes(), 10 * CAPACITY);
+            assert!(expectations.claim(from, (from, 299).into(), false, Time(0)).is_some());
+            expectations.sweep(Time(LIFETIME_NS + 290_000));
+            assert_eq!(expectations.notes(), 90);
+        }
+    }
+}

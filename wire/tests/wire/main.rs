@@ -1,5 +1,6 @@
 //! The crate through its public API.
 
+mod bursts;
 mod capture;
 mod compression;
 mod decode;

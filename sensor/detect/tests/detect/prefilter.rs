@@ -1,7 +1,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use weir_wire::build::Datagram;
 
-use crate::{Flow, rules, udp};
+use crate::{Flow, client, parse, rules, server, udp};
 
 #[derive(Clone, Debug)]
 struct Content {
@@ -92,4 +93,23 @@ fn a_rule_whose_only_content_is_too_common_to_search_for_still_matches() {
     let mut flow = Flow::new(&rules(&[r#"content:"|00 00|";"#, r#"content:"|00|"; dsize:3;"#]));
     let sids = [&b"a\0\0"[..], b"a\0b", b"a\0\0b", b"abc"].map(|payload| flow.sids(&udp(payload)));
     assert_eq!(sids, [&[1, 2][..], &[2], &[1], &[]]);
+}
+
+#[test]
+fn short_clues_are_found_on_their_own_ports_however_many_there_are() {
+    // More than a group remembers prefilters for, and more than it tailors at all.
+    for count in [20, 600, 1100] {
+        let rule = |n| format!("alert udp any any -> any {n} (content:\"{n:x}~\"; sid:{n};)\n");
+        let everywhere = r#"alert udp any any -> any any (content:"a long clue"; sid:5000;)"#;
+        let mut flow = Flow::new(&parse(&((1..=count).map(rule).collect::<String>() + everywhere)));
+        for port in (1..=count).chain(1..=20) {
+            let to = (server().ip(), port).into();
+            let mut sids = |text: String| flow.sids(&Datagram::udp(client(), to, text.as_bytes()));
+            assert_eq!(
+                sids(format!("a long clue {port:x}~ {:x}~", port + 1)),
+                [u32::from(port), 5000]
+            );
+            assert!(sids(format!("{:x}~", port + 1)).is_empty());
+        }
+    }
 }

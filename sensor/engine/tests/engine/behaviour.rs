@@ -61,6 +61,20 @@ fn pipelined_requests_share_the_raw_bytes_of_their_own_chunk_alone() {
 }
 
 #[test]
+fn raw_contents_that_use_a_value_of_the_request_are_tried_for_each_pipelined_one() {
+    let rules = rules(concat!(
+        r#"alert http any any -> any any (http.uri; byte_extract:2,1,at,string,dec; pkt_data; "#,
+        r#"content:"GET"; offset:at; sid:1;)"#
+    ));
+    let requests = ["99", "00", "98"].map(|at| format!("GET /{at} HTTP/1.1\r\nHost: a\r\n\r\n"));
+    let mut peers = peers();
+    let mut segments = peers.play("open");
+    segments.push(peers.send(0, Tcp::ACK, requests.concat().as_bytes()));
+    segments.extend(peers.play("<A >A"));
+    assert_eq!(matches(&run(&Capture::of(segments), &Settings::default(), &rules).0), "1@6");
+}
+
+#[test]
 fn connections_are_followed_however_they_open() {
     let syn = peers().send(0, Tcp::SYN, b"");
     let fast_open = |mut peers: Peers| {
@@ -235,4 +249,20 @@ fn a_tunnels_payload_is_inspected_only_as_its_inner_packet() {
     let rules = rules(r#"alert udp any any -> any any (content:"mark"; sid:1;)"#);
     let hits = run(&capture, &Settings::default(), &rules).0;
     assert_eq!(hits.iter().map(|hit| hit.endpoints.unwrap().dst_port).collect::<Vec<_>>(), [2]);
+}
+
+#[test]
+fn a_rule_about_a_peer_that_has_hardly_spoken_holds_up_to_its_bound() {
+    let rule = |n| {
+        format!(
+            "alert tcp-pkt any any -> any any (content:\"AB\"; stream_size:server,<,{n}; sid:{n};)\n"
+        )
+    };
+    let rules = rules(&[15, 16, 17, 18].map(rule).concat());
+    // The SYN counts as one.
+    for (sent, expected) in [(13, 4), (14, 3), (15, 2), (16, 1), (17, 0)] {
+        let script = format!("open <A:x*{sent} >A:AB <A");
+        let hits = run(&Capture::of(peers().play(&script)), &Settings::default(), &rules).0;
+        assert_eq!(matches(&hits).split_whitespace().count(), expected, "{script}");
+    }
 }

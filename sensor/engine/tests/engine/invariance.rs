@@ -222,3 +222,37 @@ fn damaged_state_is_refused_or_harmless() {
     }
     assert!(accepted > 100 && refused > 100, "{accepted} accepted, {refused} refused");
 }
+
+#[test]
+fn passing_over_packets_without_news_changes_no_hit() {
+    // The others leave a bare acknowledgement nothing to do, unless its flow has the bit.
+    const RESTFUL: &str = r#"
+alert tcp any any -> any any (dsize:>900; flowbits:set,long; sid:1;)
+alert tcp any any -> any any (flowbits:isset,long; flags:A; dsize:0; flowbits:unset,long; sid:2;)
+alert tcp any any -> any any (flow:established; content:"HTTP"; sid:3;)
+alert http any any -> any any (http.method; content:"GET"; sid:4;)
+alert tcp any any -> any any (app-layer-protocol:http; sid:5;)
+alert ip any any -> any any (sid:6;)
+"#;
+    let restless = format!("{RESTFUL}alert ip any any -> any any (ttl:>0; noalert; sid:7;)");
+    let mut fired = BTreeSet::new();
+    for (capture, settings, _) in &*CASES {
+        let [hits, expected] = [RESTFUL, &restless].map(|it| run(capture, settings, &rules(it)).0);
+        assert_eq!(matches(&hits), matches(&expected));
+        fired.extend(hits.iter().filter_map(sid));
+    }
+    assert_eq!(fired, (1..=6).collect());
+}
+
+#[test]
+fn ending_the_buckets_in_parts_changes_no_match() {
+    for (capture, settings, expected) in &*CASES {
+        let (mut engine, mut hits) = (Engine::new(settings, RULES.clone()), Vec::new());
+        engine.inspect_batch(&capture.placed(b"secret"), &mut hits);
+        for first in (0..weir_wire::BUCKETS).step_by(512) {
+            engine.finish_buckets(first..first + 512, capture.now, &mut hits);
+        }
+        assert_eq!(engine.report().open_flows, 0);
+        assert_eq!(matches(&sorted(hits)), matches(expected));
+    }
+}
