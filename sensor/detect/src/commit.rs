@@ -341,7 +341,7 @@ impl<'a> Commit<'a> {
     }
 
     fn holds(&mut self, check: &Check, transaction: &Transaction) -> bool {
-        let Tools { machine, transformer, .. } = &mut *self.tools;
+        let Tools { machine, transformer, in_raw, .. } = &mut *self.tools;
         let subject = self.subject;
         match check {
             Check::Fact(fact) => {
@@ -349,10 +349,10 @@ impl<'a> Commit<'a> {
             }
             Check::Buffer { view, ops } => match view.source {
                 Source::Header(_) => self.header_matches(check),
-                Source::Payload => subject
-                    .raw()
-                    .iter()
-                    .any(|bytes| !bytes.is_empty() && machine.matches(ops, Block::whole(bytes))),
+                Source::Payload => in_raw.verdict(ops, || {
+                    let mut runs = subject.raw().iter().filter(|bytes| !bytes.is_empty());
+                    runs.any(|bytes| machine.matches(ops, Block::whole(bytes)))
+                }),
                 _ => {
                     let mut any = false;
                     view.any_in(transaction, transformer, |block| {

@@ -319,8 +319,8 @@ impl Detector {
     /// flow's first packet or its protocol. That holds for the other subjects of its flow and
     /// direction too, while `established` and `app` stay the same. See also [`Self::rests_on`].
     pub fn needs_news(&self, scratch: &mut Scratch, subject: &Subject) -> bool {
-        !(self.audits_tcp || self.examines_headers || self.meters_flows)
-            && !scratch.routes.get(self, subject).has_rules_on_every_packet()
+        let sees_all = self.audits_tcp || self.examines_headers || self.meters_flows;
+        !(sees_all || scratch.routes.get(self, subject).has_rules_on_every_packet())
     }
 
     /// Whether `marks` give a subject without news nothing to do either.

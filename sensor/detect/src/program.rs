@@ -73,6 +73,15 @@ impl Op {
         }
     }
 
+    /// Whether it is sure to depend on the bytes alone, and to leave nothing behind.
+    pub fn is_pure(&self) -> bool {
+        match self {
+            Self::Content(content) => !content.uses_variables(),
+            Self::Pcre(pcre) => !pcre.has_captures(),
+            _ => false,
+        }
+    }
+
     pub fn allow_absence(ops: &[Self]) -> bool {
         ops.iter().any(|op| matches!(op, Self::Absent { .. }))
     }

@@ -88,12 +88,14 @@ struct Table {
     on_visit: Vec<u32>,
 }
 
-/// What each group has found in the raw bytes of the current subject. All its transactions share
+/// What each group and program has found in the raw bytes of the current subject. All its transactions share
 /// those, and one chunk can hold thousands of pipelined requests.
 #[derive(Default)]
 pub struct RawFindings {
     groups: Vec<(u32, Range<usize>)>,
     rules: Vec<u32>,
+    /// By the program's address.
+    verdicts: HashMap<usize, bool>,
 }
 
 impl RawFindings {
@@ -101,6 +103,15 @@ impl RawFindings {
     pub fn clear(&mut self) {
         self.groups.clear();
         self.rules.clear();
+        self.verdicts.clear();
+    }
+
+    /// `run` runs `ops` on the raw bytes.
+    pub fn verdict(&mut self, ops: &[Op], run: impl FnOnce() -> bool) -> bool {
+        if !ops.iter().all(Op::is_pure) {
+            return run();
+        }
+        *self.verdicts.entry(ops.as_ptr().addr()).or_insert_with(run)
     }
 
     fn of(&mut self, group: u32, scan: impl FnOnce(&mut Vec<u32>)) -> &[u32] {
