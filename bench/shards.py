@@ -1,13 +1,15 @@
 """How well four sensors divide one sensor's work, by rules and by flows: ET Open on ordinary traffic.
 
-Each round is four labs in a row: one sensor, one sensor without rules, rule-split and flow-split. All times are the
-CPU time that sensors spend on packets, so the labs may share cores. Rule-dependent time is a sensor's time less the
+Each round is four labs: one sensor, one sensor without rules, rule-split and flow-split. All times are the CPU time
+that sensors spend on packets. The labs run at once, so that all meet the same noise, and so that a lone sensor shares
+its caches as one of four does. Rule-dependent time is a sensor's time less the
 time without rules. `rule_work` is that of all shards over that of one sensor. A policy's `gain` is one sensor's time
 over that of its busiest sensor.
 """
 
 import statistics
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench import inputs, plots
@@ -29,10 +31,11 @@ def lab(capture: Path, rules: Path, sensors: int, policy: str) -> tuple[list[flo
 
 
 def one_round(number: int, capture: Path, rules: Path, idle: Path) -> Row:
-    (one,), alerts = lab(capture, rules, 1, "flow-split")
-    (fixed,), _ = lab(capture, idle, 1, "flow-split")
-    shards, by_rules = lab(capture, rules, SENSORS, "rule-split")
-    groups, by_flows = lab(capture, rules, SENSORS, "flow-split")
+    layouts = [(rules, 1, "flow-split"), (idle, 1, "flow-split")]
+    layouts += [(rules, SENSORS, policy) for policy in ("rule-split", "flow-split")]
+    with ThreadPoolExecutor(len(layouts)) as threads:
+        results = threads.map(lambda layout: lab(capture, *layout), layouts)
+    ((one,), alerts), ((fixed,), _), (shards, by_rules), (groups, by_flows) = results
     if not alerts == by_rules == by_flows:
         sys.exit(f"the alerts differ: {alerts} from one sensor, {by_rules} by rules, {by_flows} by flows")
     return {
