@@ -78,6 +78,8 @@ struct Session {
     usage: Usage,
     /// This thread's CPU time at the end of the last turn.
     cpu: Duration,
+    /// [`Usage::occupied`] then.
+    occupied: Duration,
     /// The node's count of work then. A turn that leaves it unchanged was idle.
     handled: u64,
     posted: Instant,
@@ -162,6 +164,7 @@ impl Service {
             board,
             usage: Usage::default(),
             cpu: cpu::thread_time(),
+            occupied: Duration::ZERO,
             handled: 0,
             posted: Instant::now(),
             peak_resident_bytes: 0,
@@ -253,8 +256,11 @@ impl Session {
 
     fn measure(&mut self, node: &mut Node) {
         let before = std::mem::replace(&mut self.cpu, cpu::thread_time());
+        let awake =
+            self.usage.occupied - std::mem::replace(&mut self.occupied, self.usage.occupied);
         if std::mem::replace(&mut self.handled, node.handled()) != self.handled {
-            self.usage.cpu += self.cpu - before;
+            // Sleeping and polling until the packets came took CPU time too, but was no work on them.
+            self.usage.cpu += awake.min(self.cpu - before);
         }
         node.worked(self.usage);
         let link = self.inlet.counters();
