@@ -349,10 +349,7 @@ impl<'a> Commit<'a> {
             }
             Check::Buffer { view, ops } => match view.source {
                 Source::Header(_) => self.header_matches(check),
-                Source::Payload => in_raw.verdict(ops, || {
-                    let mut runs = subject.raw().iter().filter(|bytes| !bytes.is_empty());
-                    runs.any(|bytes| machine.matches(ops, Block::whole(bytes)))
-                }),
+                Source::Payload => in_raw.matches(machine, ops, subject.raw()),
                 _ => {
                     let mut any = false;
                     view.any_in(transaction, transformer, |block| {

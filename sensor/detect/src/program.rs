@@ -73,12 +73,13 @@ impl Op {
         }
     }
 
-    /// Whether it is sure to depend on the bytes alone, and to leave nothing behind.
+    /// Whether it reads nothing but the bytes and the rule's variables, and writes only those variables.
     pub fn is_pure(&self) -> bool {
         match self {
-            Self::Content(content) => !content.uses_variables(),
             Self::Pcre(pcre) => !pcre.has_captures(),
-            _ => false,
+            Self::Base64(decode) => decode.ops.iter().all(Self::is_pure),
+            Self::Dataset(_) | Self::Entropy(_) | Self::Witness { .. } => false,
+            _ => true,
         }
     }
 
@@ -175,6 +176,11 @@ impl Machine {
             self.lookups.undo_run();
         }
         matches
+    }
+
+    /// Whether the current rule has set a variable.
+    pub fn has_values(&self) -> bool {
+        self.values.in_use()
     }
 
     /// After a match: whether the buffer's other values are to be tried too, for the collector.

@@ -13,7 +13,7 @@ use crate::keyword::fact::FactTest;
 use crate::prefilter::clue::{self, Choice};
 use crate::prefilter::{self, Prefilter};
 use crate::profile::Profiler;
-use crate::program::{Block, Op};
+use crate::program::{Block, Machine, Op};
 use crate::signature::{Kind, Signature};
 use crate::transform::Transformer;
 
@@ -106,12 +106,20 @@ impl RawFindings {
         self.verdicts.clear();
     }
 
-    /// `run` runs `ops` on the raw bytes.
-    pub fn verdict(&mut self, ops: &[Op], run: impl FnOnce() -> bool) -> bool {
-        if !ops.iter().all(Op::is_pure) {
-            return run();
+    /// Whether `ops` match one of the `raw` runs.
+    pub fn matches(&mut self, machine: &mut Machine, ops: &[Op], raw: &[&[u8]]) -> bool {
+        let is_repeatable = !machine.has_values() && ops.iter().all(Op::is_pure);
+        let program = ops.as_ptr().addr();
+        if let Some(&known) = self.verdicts.get(&program).filter(|_| is_repeatable) {
+            return known;
         }
-        *self.verdicts.entry(ops.as_ptr().addr()).or_insert_with(run)
+        let matches =
+            raw.iter().any(|bytes| !bytes.is_empty() && machine.matches(ops, Block::whole(bytes)));
+        // After a match, the rule's later checks need the values that it has set.
+        if is_repeatable && !(matches && machine.has_values()) {
+            self.verdicts.insert(program, matches);
+        }
+        matches
     }
 
     fn of(&mut self, group: u32, scan: impl FnOnce(&mut Vec<u32>)) -> &[u32] {

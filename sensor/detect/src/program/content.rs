@@ -102,10 +102,6 @@ impl Content {
         Ok(())
     }
 
-    pub fn uses_variables(&self) -> bool {
-        self.span.into_iter().chain([self.skip]).any(|operand| operand.fixed().is_none())
-    }
-
     pub fn is_relative(&self) -> bool {
         self.origin == Origin::Cursor
     }
