@@ -11,7 +11,7 @@ mod sources;
 mod table;
 mod thresholds;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,6 +36,7 @@ use crate::{Analysis, Event, Signature};
 const SECOND: u64 = 1_000_000_000;
 /// How long a flow's alert is remembered for its summary, should that never come.
 const ALERTED_FLOW_LIFE: u64 = 7 * 24 * 3600 * SECOND;
+const REMEMBERED_TAGS: usize = 4096;
 
 /// Counts since the store was made.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -93,6 +94,8 @@ pub struct Correlator {
     /// Only the collector knows which hits became alerts. Empty unless flows are logged.
     alerted_flows: Table<u64, ()>,
     logs_flows: bool,
+    /// The latest packets that were logged for a `tag`, for twins that come late. It is not saved.
+    tagged: BTreeSet<Order>,
     totals: Totals,
     saved_totals: Totals,
 }
@@ -103,6 +106,7 @@ impl Correlator {
             catalog: Catalog::default(),
             sources: Sources::new(config),
             held: Queue::default(),
+            tagged: BTreeSet::new(),
             held_limit: config.held_memory.0,
             thresholds: Thresholds::new(config.table_entries),
             bits: Bits::new(config.table_entries),
@@ -233,7 +237,7 @@ impl Correlator {
     }
 
     fn apply(&mut self, order: Order, held: Held, events: &mut Vec<Event>) {
-        let follows_its_twin = self.totals.applied == Some(order);
+        let has_twin = matches!(held.hit.kind, Some(Kind::Tagged(_))) && self.note_tagged(order);
         self.totals.late_hits += u64::from(Some(order) < self.totals.applied);
         self.totals.applied = self.totals.applied.max(Some(order));
 
@@ -269,7 +273,7 @@ impl Correlator {
                 }
             }
             // Rules of several shards may have tagged the one packet.
-            (_, Some(Kind::Tagged(_))) if follows_its_twin => {}
+            (_, Some(Kind::Tagged(_))) if has_twin => {}
             (_, kind) => {
                 let ended = matches!(kind, Some(Kind::Summary(_)));
                 let alerted = ended && self.alerted_flows.remove(&hit.flow_id);
@@ -277,6 +281,14 @@ impl Correlator {
                 events.push(Event { hit, signature: None, host, alerted });
             }
         }
+    }
+
+    /// Returns whether that packet has been logged already.
+    fn note_tagged(&mut self, order: Order) -> bool {
+        if self.tagged.len() > REMEMBERED_TAGS {
+            self.tagged.pop_first();
+        }
+        !self.tagged.insert(order) || self.totals.applied == Some(order)
     }
 
     fn flood(&mut self, hit: Hit, host: Arc<str>, events: &mut Vec<Event>) {

@@ -1,7 +1,9 @@
 //! What the collector finds without rules.
 
+use std::time::Duration;
+
 use weir_collector::{Analysis, Scans, parse_network};
-use weir_proto::{FailedAttempt, Flood, FlowSummary, Hit, TaggedPacket, hit::Kind};
+use weir_proto::{FailedAttempt, Flood, FlowSummary, Hit, HitBatch, TaggedPacket, hit::Kind};
 
 use crate::hits::*;
 
@@ -54,6 +56,19 @@ fn a_packet_that_several_shards_tag_is_logged_once() {
     let hits = vec![tagged(1.), tagged(2.), tagged(1.)];
     let events = correlate(&mut correlator(&Analysis::default(), &[""]), hits);
     assert_eq!(events.iter().map(seconds).collect::<Vec<_>>(), [1., 2.]);
+}
+
+#[test]
+fn a_tagged_packet_is_logged_once_even_if_its_hits_come_late() {
+    let tagged = |at| hit(at, 1, 2, Kind::Tagged(TaggedPacket::default()));
+    let (mut correlator, mut events) = (correlator(&Analysis::default(), &[""]), Vec::new());
+    for (sequence, times) in [(1, &[1., 5.][..]), (2, &[1., 2., 2.])] {
+        let (hits, watermark) = (times.iter().copied().map(tagged).collect(), tagged(9.).time);
+        let batch = HitBatch { incarnation: 1, sequence, watermark, hits, ..HitBatch::default() };
+        correlator.accept(batch, Duration::ZERO, &mut events);
+    }
+    assert_eq!(events.iter().map(seconds).collect::<Vec<_>>(), [1., 5., 2.]);
+    assert_eq!(correlator.totals().degraded()["late_hits"], 3);
 }
 
 #[test]
