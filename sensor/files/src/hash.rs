@@ -8,6 +8,9 @@ use sha1::Sha1;
 use sha2::digest::common::hazmat::{SerializableState, SerializedState};
 use sha2::{Digest, Sha256};
 
+/// Of all three algorithms.
+const BLOCK: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Algorithm {
@@ -91,9 +94,22 @@ impl Hashers {
         }
     }
 
-    pub fn update(&mut self, bytes: &[u8]) {
-        self.md5.iter_mut().for_each(|hasher| hasher.0.update(bytes));
+    /// `bytes` lie at `offset` in their file.
+    pub fn update(&mut self, offset: u64, bytes: &[u8]) {
+        if self.md5.is_none() {
+            return self.update_each(bytes);
+        }
+        // Each step of MD5 waits for the last. Given a block at a time, the processor does the others meanwhile.
+        let to_boundary = offset.wrapping_neg() as usize % BLOCK;
+        let (first, rest) = bytes.split_at(to_boundary.min(bytes.len()));
+        self.update_each(first);
+        rest.chunks(BLOCK).for_each(|block| self.update_each(block));
+    }
+
+    #[inline(always)]
+    fn update_each(&mut self, bytes: &[u8]) {
         self.sha1.iter_mut().for_each(|hasher| hasher.0.update(bytes));
+        self.md5.iter_mut().for_each(|hasher| hasher.0.update(bytes));
         self.sha256.iter_mut().for_each(|hasher| hasher.0.update(bytes));
     }
 
@@ -121,7 +137,7 @@ pub struct Digests {
 impl Digests {
     pub fn of(bytes: &[u8], algorithms: Algorithms) -> Self {
         let mut hashers = Hashers::new(algorithms);
-        hashers.update(bytes);
+        hashers.update(0, bytes);
         hashers.finish()
     }
 

@@ -103,8 +103,8 @@ impl Transit {
         if self.state != State::Open {
             return;
         }
+        self.hashers.update(self.size, bytes);
         self.size = self.size.saturating_add(bytes.len() as u64);
-        self.hashers.update(bytes);
         if let Some(head) = self.head.as_mut().filter(|head| head.len() < magic::HEAD && !self.gaps)
         {
             head.extend_from_slice(&bytes[..bytes.len().min(magic::HEAD - head.len())]);

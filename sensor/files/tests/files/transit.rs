@@ -25,6 +25,21 @@ fn hashes_are_those_of_the_standards() {
 }
 
 #[test]
+fn a_file_of_many_blocks_has_the_hashes_of_the_standards() {
+    let mut file = logged();
+    vec![b'a'; 1_000_000].chunks(1460).for_each(|segment| file.append(segment));
+    file.finish(true);
+    assert_eq!(
+        Algorithm::ALL.map(|algorithm| Hex(file.digests().get(algorithm).unwrap()).to_string()),
+        [
+            "7707d6ae4e027c70eea2a935c2296f21",
+            "34aa973cd4c4daa4f61eeb2bdbad27316534016f",
+            "cdc76e5c9914fb9281a1c7e284d73e67f1809a48a497200e046d39ccc7112cd0"
+        ]
+    );
+}
+
+#[test]
 fn a_file_with_a_gap_is_truncated_and_has_only_its_name_in_the_store() {
     let mut file = logged();
     file.append(b"ab");
@@ -77,6 +92,9 @@ proptest! {
             hand_off(&mut file);
         }
         file.finish(true);
-        prop_assert_eq!(file.digests(), &Digests::of(&content, Algorithm::ALL.into_iter().collect()));
+        for algorithm in Algorithm::ALL {
+            let alone = Digests::of(&content, algorithm.into());
+            prop_assert_eq!(file.digests().get(algorithm), alone.get(algorithm));
+        }
     }
 }
