@@ -304,10 +304,8 @@ impl Director {
 
     /// While other balancers read on, its last packet may still be what ends the capture.
     fn is_done(&self, balancer: &BalancerRecord) -> bool {
-        let reads_on = |other: &BalancerRecord| {
-            other.fate() == Fate::Live && other.name != balancer.name && !other.report().ended
-        };
-        balancer.report().ended && !self.nodes.balancers.values().any(reads_on)
+        balancer.report().ended
+            && self.nodes.reading_balancers().all(|other| other.name == balancer.name)
     }
 
     fn has_duties(&self, sensor: u64) -> bool {

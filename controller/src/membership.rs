@@ -72,6 +72,12 @@ impl Membership {
         }
     }
 
+    /// The live balancers whose input has not ended.
+    pub fn reading_balancers(&self) -> impl Iterator<Item = &BalancerRecord> {
+        let live = self.balancers.values().filter(|record| record.fate() == Fate::Live);
+        live.filter(|record| !record.report().ended)
+    }
+
     fn recorded(&self) -> impl Iterator<Item = u64> {
         self.sensors.keys().chain(self.balancers.keys()).copied()
     }

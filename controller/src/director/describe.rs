@@ -100,13 +100,9 @@ impl Director {
         let mut balancers = plan.balancers.iter().map(|slot| self.nodes.live_balancer(&slot.name));
         let mut sensors = self.sources().map(|sensor| self.nodes.live_sensor(sensor.incarnation));
         // A restarted balancer's earlier self may have lost packets, which count once it is buried.
-        let is_unburied = |record: &BalancerRecord| {
-            record.fate() == Fate::Live
-                && !record.report().ended
-                && plan.slot(&record.name).is_some()
-        };
+        let is_unburied = |record: &BalancerRecord| plan.slot(&record.name).is_some();
         !plan.balancers.is_empty()
-            && !self.nodes.balancers.values().any(is_unburied)
+            && !self.nodes.reading_balancers().any(is_unburied)
             && balancers.all(|report| report.is_some_and(|report| report.ended))
             && sensors.all(|report| report.is_some_and(|report| report.finished))
     }
