@@ -67,11 +67,18 @@ impl<'a> Frame<'a> {
     /// The outermost IP packet.
     #[inline(always)]
     pub fn decode(&self) -> Result<Packet<'a>, Malformed> {
+        self.decode_usual().map_or_else(|| self.decode_any(), Ok)
+    }
+
+    /// The same if it is sound IPv4 in untagged Ethernet. Without an error to share its memory, the
+    /// packet can stay in registers.
+    #[inline(always)]
+    pub fn decode_usual(&self) -> Option<Packet<'a>> {
         match self.data.split_first_chunk::<14>() {
             Some(([.., 0x08, 0x00], bytes)) if self.link == LinkType::ETHERNET => {
-                Ok(Packet::around(Ip::parse_v4(bytes, self.missing())?, Vlans::default()))
+                Some(Packet::around(Ip::parse_v4(bytes, self.missing()).ok()?, Vlans::default()))
             }
-            _ => self.decode_any(),
+            _ => None,
         }
     }
 

@@ -142,14 +142,10 @@ impl Classifier {
         let Class([client, server]) = subject.class;
         let class = |port: u16| u64::from(self.ports.class(port));
         let ports = subject.ports.map_or(0, |(src, dst)| 1 << 32 | class(src) << 16 | class(dst));
-        let [client_is_silent, server_is_silent] = subject.silent();
         let rest = u64::from(subject.heading() == Direction::ToClient)
             | u64::from(subject.src.is_ipv6()) << 1
-            | u64::from(subject.established) << 2
-            | u64::from(subject.protocol) << 3
-            | u64::from(client_is_silent) << 11
-            | u64::from(server_is_silent) << 12
-            | subject.app.map_or(0, |app| app.index() as u64 + 1) << 13;
+            | u64::from(subject.protocol) << 2
+            | u64::from(subject.phase()) << 10;
         (u64::from(client) << 32 | u64::from(server), ports | rest << 33)
     }
 

@@ -25,7 +25,9 @@ use crate::parse::{Parser, Parts};
 use crate::scratch::Tools;
 use crate::signature::{Kind, Signature};
 use crate::transaction_rules::TransactionRules;
-use crate::{Cause, Class, Config, Marks, Match, MatchedOn, ScanGroup, Scratch, Subject};
+use crate::{
+    Cause, Class, Config, Marks, Match, MatchedOn, RouteHint, ScanGroup, Scratch, Subject,
+};
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot compile the rules' patterns: {0}")]
@@ -294,7 +296,7 @@ impl Detector {
     /// The prefilter for the subject's payload and stream. It is pure, so any thread may run it,
     /// at any time before the commit.
     pub fn scan(&self, scratch: &mut Scratch, subject: &Subject, candidates: &mut Candidates) {
-        self.scan_into(scratch, subject, Some(&mut candidates.0));
+        self.scan_into(scratch, (subject, &mut RouteHint::default()), Some(&mut candidates.0));
     }
 
     /// Without `candidates`, they go to the queue of the tools.
@@ -302,10 +304,10 @@ impl Detector {
     fn scan_into(
         &self,
         scratch: &mut Scratch,
-        subject: &Subject,
+        (subject, hint): (&Subject, &mut RouteHint),
         candidates: Option<&mut Vec<u32>>,
     ) {
-        let route = scratch.routes.get(self, subject);
+        let route = scratch.routes.get(self, subject, hint);
         let Tools { profiler, prefilter, queue, .. } = &mut scratch.tools;
         let candidates = candidates.unwrap_or(queue);
         candidates.clear();
@@ -318,9 +320,14 @@ impl Detector {
     /// Whether the rules that apply to `subject` all need something new to match: bytes, an event, a
     /// flow's first packet or its protocol. That holds for the other subjects of its flow and
     /// direction too, while `established` and `app` stay the same. See also [`Self::rests_on`].
-    pub fn needs_news(&self, scratch: &mut Scratch, subject: &Subject) -> bool {
+    pub fn needs_news(
+        &self,
+        scratch: &mut Scratch,
+        subject: &Subject,
+        hint: &mut RouteHint,
+    ) -> bool {
         let sees_all = self.audits_tcp || self.examines_headers || self.meters_flows;
-        !(sees_all || scratch.routes.get(self, subject).has_rules_on_every_packet())
+        !(sees_all || scratch.routes.get(self, subject, hint).has_rules_on_every_packet())
     }
 
     /// Whether `marks` give a subject without news nothing to do either.
@@ -333,12 +340,12 @@ impl Detector {
     }
 
     /// Verifies the candidates, scanning first if there are none, and appends the matches. A flow's
-    /// subjects must come in order. For a packet without a flow, pass fresh `marks`.
+    /// subjects must come in order. For a packet without a flow, pass fresh `marks` and a fresh `hint`.
     #[inline(always)]
     pub fn begin<'a>(
         &'a self,
         scratch: &'a mut Scratch,
-        subject: &'a Subject,
+        (subject, hint): (&'a Subject, &mut RouteHint),
         candidates: Option<&Candidates>,
         marks: &'a mut Marks,
         app: Option<&App>,
@@ -348,7 +355,7 @@ impl Detector {
         let began = scratch.tools.profiler.now();
         match candidates {
             Some(candidates) => scratch.tools.queue.clone_from(&candidates.0),
-            None => self.scan_into(scratch, subject, None),
+            None => self.scan_into(scratch, (subject, hint), None),
         }
         Commit::begin(self, (&mut scratch.tools, began), subject, marks, app, matches)
     }
@@ -363,7 +370,8 @@ impl Detector {
         app: Option<&mut App>,
         matches: &mut Vec<Match>,
     ) {
-        let mut commit = self.begin(scratch, subject, candidates, marks, app.as_deref(), matches);
+        let hinted = (subject, &mut RouteHint::default());
+        let mut commit = self.begin(scratch, hinted, candidates, marks, app.as_deref(), matches);
         if let Some(app) = app {
             app.visit(subject.heading(), &mut Default::default(), |changed| commit.visit(changed));
         }

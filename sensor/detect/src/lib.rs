@@ -44,6 +44,7 @@ pub use lint::never_matches;
 pub use lists::{DatasetStep, Findings};
 pub use marks::{ElephantConfig, Marks};
 pub use profile::{Profile, RuleCost};
+pub use routes::RouteHint;
 pub use scan_groups::{Measurements, ScanGroup, ScanGroups};
 pub use scratch::Scratch;
 pub use subject::{Match, MatchedOn, Subject};

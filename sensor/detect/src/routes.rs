@@ -1,5 +1,7 @@
 //! Remembers which groups and rules each class of subjects must go through.
 
+use std::sync::atomic::{AtomicU32, Ordering};
+
 use hashbrown::HashMap;
 use weir_wire::Direction;
 
@@ -11,34 +13,54 @@ const MOST_KEYS: usize = 1 << 15;
 const MOST_ROUTES: usize = 1 << 12;
 const MOST_SHORTLISTS: usize = 256;
 
+/// Numbers the tables of all workers, since flows move between those.
+static EDITIONS: AtomicU32 = AtomicU32::new(1);
+
+/// Where one direction of a flow last found its route. It holds as long as the flow's [`Class`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RouteHint {
+    /// 0 in a hint that says nothing.
+    edition: u32,
+    phase: u16,
+    index: u16,
+}
+
 /// The routes made so far under one detector.
 #[derive(Default)]
 pub struct Routes {
     detector: u64,
-    by_key: HashMap<Key, u32>,
+    edition: u32,
+    by_key: HashMap<Key, u16>,
     /// Thousands of keys share far fewer routes, which so stay in the cache.
     distinct: Vec<Route>,
-    index_of: HashMap<Route, u32>,
+    index_of: HashMap<Route, u16>,
     shortlists: HashMap<(Class, Direction, bool), Shortlist>,
 }
 
 impl Routes {
     #[inline(always)]
-    pub fn get(&mut self, detector: &Detector, subject: &Subject) -> &Route {
-        let key = detector.classifier.key(subject);
-        let known = self.by_key.get(&key).copied().filter(|_| self.detector == detector.serial);
-        let index = known.unwrap_or_else(|| self.make(key, detector, subject));
-        &self.distinct[index as usize]
+    pub fn get(&mut self, detector: &Detector, subject: &Subject, hint: &mut RouteHint) -> &Route {
+        let is_current = self.detector == detector.serial && self.edition != 0;
+        let phase = subject.phase();
+        if !is_current || (hint.edition, hint.phase) != (self.edition, phase) {
+            let key = detector.classifier.key(subject);
+            let known = self.by_key.get(&key).copied().filter(|_| is_current);
+            let index = known.unwrap_or_else(|| self.make(key, detector, subject));
+            *hint = RouteHint { edition: self.edition, phase, index };
+        }
+        &self.distinct[usize::from(hint.index)]
     }
 
     #[cold]
-    fn make(&mut self, key: Key, detector: &Detector, subject: &Subject) -> u32 {
+    fn make(&mut self, key: Key, detector: &Detector, subject: &Subject) -> u16 {
         if self.detector != detector.serial
+            || self.edition == 0
             || self.by_key.len() == MOST_KEYS
             || self.distinct.len() == MOST_ROUTES
             || self.shortlists.len() == MOST_SHORTLISTS
         {
-            *self = Self { detector: detector.serial, ..Self::default() };
+            let edition = EDITIONS.fetch_add(1, Ordering::Relaxed);
+            *self = Self { detector: detector.serial, edition, ..Self::default() };
         }
         let (rules, signatures) = (&detector.packet_rules, &detector.signatures);
         let addresses = (subject.class, subject.heading(), subject.src.is_ipv6());
@@ -49,7 +71,7 @@ impl Routes {
         let route = rules.route(signatures, shortlist, subject);
         let index = *self.index_of.entry(route).or_insert_with_key(|route| {
             self.distinct.push(route.clone());
-            self.distinct.len() as u32 - 1
+            self.distinct.len() as u16 - 1
         });
         self.by_key.insert(key, index);
         index

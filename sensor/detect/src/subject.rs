@@ -59,6 +59,16 @@ impl<'a> Subject<'a> {
         [client < Self::SILENCE, server < Self::SILENCE]
     }
 
+    /// All that a route depends on and that changes while a flow goes on.
+    #[inline(always)]
+    pub(crate) fn phase(&self) -> u16 {
+        let [client_is_silent, server_is_silent] = self.silent();
+        u16::from(self.established)
+            | u16::from(client_is_silent) << 1
+            | u16::from(server_is_silent) << 2
+            | self.app.map_or(0, |app| app.index() as u16 + 1) << 3
+    }
+
     /// A packet without a flow counts as a client's.
     pub(crate) fn heading(&self) -> Direction {
         self.direction.unwrap_or(Direction::ToServer)

@@ -160,7 +160,19 @@ impl Inspector {
         Box::new(State { detector: Arc::downgrade(&self.rules.detector), ..State::default() })
     }
 
+    /// [`Self::decode`] in place: copying what was just written in small parts would stall.
     #[inline(always)]
+    pub fn decode_into<'a>(&self, frame: &Frame<'a>, decoded: &mut Decoded<'a>) {
+        match frame.decode_usual() {
+            Some(packet) if self.is_plain(&packet) => {
+                decoded.key = Some(FlowKey::of(&packet, self.workspace.config.by_vlan));
+                decoded.packet = Ok(packet);
+            }
+            _ => *decoded = self.decode(frame),
+        }
+    }
+
+    #[inline(never)]
     pub fn decode<'a>(&self, frame: &Frame<'a>) -> Decoded<'a> {
         let packet = frame.decode();
         let key = match &packet {

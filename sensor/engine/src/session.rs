@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use weir_app::{App, Protocol, Section};
-use weir_detect::{Class, Marks};
+use weir_detect::{Class, Marks, RouteHint};
 use weir_flow::{Attachment, Flow, allocation};
 use weir_wire::{Direction, Endpoints, Skew, Time, Vlans};
 
@@ -40,8 +40,9 @@ pub(crate) struct Session {
     skipped: u8,
     /// A cache, valid for the bucket's detector.
     pub class: Option<Class>,
-    /// Another, which holds as long as `class` does.
+    /// Two more, which hold as long as `class` does.
     pub rest: [Option<Rest>; 2],
+    pub routes: [RouteHint; 2],
     /// What the bucket's accounts hold for this flow.
     pub charged: Owned<u32>,
     /// The parser or the rules may have allocated since.
@@ -253,7 +254,7 @@ impl Session {
     }
 
     pub fn forget_class(&mut self) {
-        (self.class, self.rest) = (None, [None; 2]);
+        (self.class, self.rest, self.routes) = Default::default();
     }
 }
 

@@ -73,8 +73,9 @@ pub struct Anchors {
     /// A bit for the top of each hash, so that most look-ups end in a table that stays in cache.
     filter: Box<[u64]>,
     shift: u32,
-    list_of: HashMap<u64, u32>,
-    lists: Lists,
+    /// Where in `entries` those with a hash lie.
+    ranges: HashMap<u64, Range<u32>>,
+    entries: Box<[Entry]>,
 }
 
 impl Anchors {
@@ -111,6 +112,7 @@ impl Anchors {
         for bit in hashes.iter().map(|hash| (hash >> shift) as usize) {
             filter[bit / 64] |= 1 << (bit % 64);
         }
+        let ranges = lists.starts.array_windows().map(|&[start, end]| start..end);
         Self {
             at_start: at(0..=0),
             offsets: offsets.collect(),
@@ -119,8 +121,8 @@ impl Anchors {
             at_end: at(u8::MAX..=u8::MAX),
             filter: filter.into(),
             shift,
-            list_of: hashes.into_iter().zip(0..).collect(),
-            lists,
+            ranges: hashes.into_iter().zip(ranges).collect(),
+            entries: lists.entries.into(),
         }
     }
 
@@ -165,13 +167,13 @@ impl Anchors {
 
     #[inline(never)]
     fn entries(&self, hash: u64) -> &[Entry] {
-        self.list_of.get(&hash).map_or(&[], |&list| self.lists.get(list))
+        self.ranges.get(&hash).map_or(&[], |at| &self.entries[at.start as usize..at.end as usize])
     }
 
     pub fn memory(&self) -> usize {
         size_of_val(&*self.filter)
             + size_of_val(&*self.openings)
-            + self.list_of.allocation_size()
-            + self.lists.memory()
+            + self.ranges.allocation_size()
+            + size_of_val(&*self.entries)
     }
 }

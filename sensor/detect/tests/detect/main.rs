@@ -4,11 +4,12 @@ mod flow_state;
 mod keywords;
 mod prefilter;
 mod refusals;
+mod routes;
 mod scan_groups;
 
 use std::net::SocketAddr;
 
-use weir_detect::{Config, Detector, Marks, Match, Scratch, Subject};
+use weir_detect::{Config, Detector, Marks, Match, RouteHint, Scratch, Subject};
 use weir_rules::{RuleSet, Shard};
 use weir_wire::build::Datagram;
 use weir_wire::{Direction, Packet, Time};
@@ -56,6 +57,15 @@ impl Flow {
     }
 
     fn matches(&mut self, datagram: &Datagram) -> Vec<Match> {
+        self.matches_with(datagram, false, &mut RouteHint::default())
+    }
+
+    fn matches_with(
+        &mut self,
+        datagram: &Datagram,
+        established: bool,
+        hint: &mut RouteHint,
+    ) -> Vec<Match> {
         let bytes = datagram.packet();
         let packet = Packet::from_ip(&bytes).unwrap();
         let (src, dst) = (packet.ip.src(), packet.ip.dst());
@@ -69,7 +79,7 @@ impl Flow {
             protocol: packet.ip.protocol(),
             direction: Some(Direction::ToServer),
             first_in_direction: self.seen == 0,
-            established: false,
+            established,
             reassembled: false,
             app: None,
             protocol_detected: false,
@@ -83,7 +93,8 @@ impl Flow {
         };
         self.seen += 1;
         let mut matches = Vec::new();
-        self.detector.inspect(&mut self.scratch, &subject, &mut self.marks, None, &mut matches);
+        let Self { detector, scratch, marks, .. } = self;
+        detector.begin(scratch, (&subject, hint), None, marks, None, &mut matches).finish();
         matches
     }
 

@@ -43,7 +43,7 @@ impl Engine {
             }
             if let Some(placed) = behind(2) {
                 let decoded = &mut ring[(step - 2) % RING];
-                *decoded = self.inspector.decode(&placed.frame);
+                self.inspector.decode_into(&placed.frame, decoded);
                 if fresh(2).is_some() {
                     chain =
                         self.prefetch_chain(placed.bucket, decoded).map(|it| (placed.bucket, it));

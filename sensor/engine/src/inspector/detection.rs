@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use weir_app::{App, Event, Protocol};
-use weir_detect::{Class, Marks, Match, Subject};
+use weir_detect::{Class, Marks, Match, RouteHint, Subject};
 use weir_flow::{Connection, Flow, Reach, Runs, State, Tracked};
 use weir_proto::{Hit, Origin};
 use weir_wire::{Direction, Endpoints, Packet, Time, protocol};
@@ -82,7 +82,7 @@ impl Inspector {
             reassembled: provenance.origin == Origin::Defrag,
             ..bare(ends, packet.ports().is_some(), class, provenance.placed.frame.time)
         };
-        self.detect(&subject, &mut Marks::default(), None, None);
+        self.detect((&subject, &mut RouteHint::default()), &mut Marks::default(), None, None);
         if !self.matches.is_empty() {
             self.report_matches(&subject, None, &Sighting::of(packet, provenance), hits);
         }
@@ -114,7 +114,7 @@ impl Inspector {
             ..bare(ends, false, class, provenance.placed.frame.time)
         };
         self.note_flow(flow, &subject);
-        self.detect(&subject, &mut flow.attached.marks, None, None);
+        self.detect((&subject, &mut RouteHint::default()), &mut flow.attached.marks, None, None);
         if !self.matches.is_empty() {
             self.note_alert(&mut flow.attached);
             self.report_matches(&subject, Some(flow), &Sighting::of(packet, provenance), hits);
@@ -165,7 +165,8 @@ impl Inspector {
         let Tracked { direction, established, .. } = tracked;
         let (app, class) = (flow.attached.protocol(), self.class_of(flow));
         let subject = Subject { established, app, ..subject_of(flow, direction, class, flow.last) };
-        let needs_news = self.rules.detector.needs_news(&mut self.scratch, &subject);
+        let hint = &mut flow.attached.routes[direction.index()];
+        let needs_news = self.rules.detector.needs_news(&mut self.scratch, &subject, hint);
         flow.attached.rest[direction.index()] = Some(Rest { established, app, needs_news });
         needs_news
     }
@@ -253,7 +254,8 @@ impl Inspector {
         let protocol_detected = detected != shown && detected != Detected::Pending;
         let app = session.protocol();
         let subject = Subject { stream: &runs, stream_due, app, protocol_detected, ..subject };
-        let has_panicked = !self.detect(&subject, &mut session.marks, session.app.as_mut(), loan);
+        let hinted = (&subject, &mut session.routes[direction.index()]);
+        let has_panicked = !self.detect(hinted, &mut session.marks, session.app.as_mut(), loan);
         if !self.matches.is_empty() {
             self.note_alert(session);
             self.report_matches(&subject, Some(flow), &sighting(), hits);
@@ -316,7 +318,7 @@ impl Inspector {
     #[inline(never)]
     fn detect(
         &mut self,
-        subject: &Subject<'_>,
+        (subject, hint): (&Subject<'_>, &mut RouteHint),
         marks: &mut Marks,
         app: Option<&mut App>,
         loan: Option<&Loan>,
@@ -327,7 +329,7 @@ impl Inspector {
         let candidates = loan.and_then(|loan| loan.redeem(subject, scratch));
         self.tallies.add(Tally::ScansKept, candidates.is_some());
         let mut commit =
-            detector.begin(scratch, subject, candidates, marks, app.as_deref(), matches);
+            detector.begin(scratch, (subject, hint), candidates, marks, app.as_deref(), matches);
         let changed =
             app.zip(subject.direction).filter(|(app, direction)| app.has_news(*direction));
         let is_sound = changed.is_none_or(|(app, direction)| {
