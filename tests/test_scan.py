@@ -260,6 +260,25 @@ def test_an_interrupted_capture_keeps_its_alerts_and_fails(weir, rules, tmp_path
     assert json.loads((logs / "summary.json").read_text())["incomplete"] == "interrupted"
 
 
+@pytest.mark.parametrize(
+    ("tunables", "is_advised"), [({}, True), ({"GLIBC_TUNABLES": "glibc.malloc.hugetlb=0"}, False)]
+)
+def test_the_heap_is_on_huge_pages_unless_declined(weir, write, tmp_path, tunables, is_advised):
+    setting = Path("/sys/kernel/mm/transparent_hugepage/enabled")
+    if not setting.exists() or "[madvise]" not in setting.read_text():
+        pytest.skip("this kernel takes no advice on huge pages")
+    lines = (f'alert udp any any -> any any (content:"needle {sid}"; sid:{sid};)\n' for sid in range(1, 20_000))
+    source, sink = os.pipe()
+    os.write(sink, pcap(NEEDLES))
+    argv = [weir, "scan", "-r", "-", "-S", write("many.rules", "".join(lines))]
+    with running(argv, tmp_path / "logs", stdin=source, env=os.environ | tunables) as (child, _):
+        areas = Path(f"/proc/{child.pid}/smaps").read_text().splitlines()
+        assert any("hg" in line.split() for line in areas if line.startswith("VmFlags:")) == is_advised
+        assert Path(f"/proc/{child.pid}/comm").read_text().strip() == Path(weir).name[:15]
+    os.close(source)
+    os.close(sink)
+
+
 SENDER = """
 import socket, sys, time
 frame, count, gap = bytes.fromhex(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])

@@ -68,6 +68,11 @@ impl Command {
         matches!(self, Self::Balancer(_) | Self::Sensor(_) | Self::Controller(_))
     }
 
+    /// Runs rules on packets in its own process.
+    pub fn inspects(&self) -> bool {
+        matches!(self, Self::Scan(_) | Self::Sensor(_))
+    }
+
     /// Only prints, so that a closed pipe means that the reader has seen enough.
     pub fn is_listing(&self) -> bool {
         matches!(

@@ -3,6 +3,7 @@
 mod command;
 mod config;
 mod flags;
+mod heap;
 mod host;
 mod logging;
 mod progress;
@@ -46,6 +47,9 @@ fn main() -> ExitCode {
     let cli = Cli::parse_from(arguments());
     let level = if cli.verbose > 0 { logging::Level::Debug } else { cli.log_level };
     logging::start(level, cli.command.is_service());
+    if cli.command.inspects() {
+        heap::restart_on_huge_pages();
+    }
     if cli.command.is_listing() {
         signals::end_with_the_pipe();
     }
