@@ -6,7 +6,7 @@ DEMO = out/demo
 RELEASE = 36681f9
 
 .PHONY: build demo test test-scaling test-upgrade test-kubernetes test-vm test-debian13 check-arm64
-.PHONY: lint package fuzz bench-tools clean
+.PHONY: lint package profile fuzz bench-tools clean
 .NOTPARALLEL:
 
 build:
@@ -72,6 +72,14 @@ lint: .venv/lint
 package: build
 	deploy/install-tools package
 	deploy/debian/build $(WEIR) dist
+
+# Renews the profile that guides release builds, for this source and this compiler.
+profile:
+	deploy/install-tools build lab profile
+	WEIR_INSTRUMENT=1 cargo build --release --locked --package weir --target-dir target/instrumented
+	WEIR=target/instrumented/release/weir python3 -m bench.train
+	cargo clean --release
+	$(MAKE) build
 
 fuzz: build .venv/bench
 	$(VENV)/python -m fuzz

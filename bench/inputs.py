@@ -5,6 +5,7 @@ import math
 import os
 import re
 import sys
+import tempfile
 from pathlib import Path
 
 from bench.harness import OUT, ROOT, WEIR, Word, call, scaled
@@ -42,6 +43,19 @@ def trace(copies: int = 1) -> Path:
     if not path.exists():
         partial = path.with_suffix(".partial")
         call(sys.executable, shared("traffic/make-trace"), partial, f"--copies={copies}")
+        partial.rename(path)
+    return path
+
+
+def half_of_trace(half: int, copies: int) -> Path:
+    """The same from every other capture: half 0 is for tuning, and half 1 for checking."""
+    path = workfile(f"half-{half}-{copies}.pcap")
+    if not path.exists():
+        partial = path.with_suffix(".partial")
+        with tempfile.TemporaryDirectory() as folder:
+            for capture in sorted(shared("traffic/captures").iterdir())[half::2]:
+                Path(folder, capture.name).symlink_to(capture.resolve())
+            call(sys.executable, shared("traffic/make-trace"), partial, f"--copies={copies}", f"--captures={folder}")
         partial.rename(path)
     return path
 
