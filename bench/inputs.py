@@ -37,37 +37,32 @@ def rules(name: str = "et-open") -> Path:
     return path
 
 
-def trace(copies: int = 1) -> Path:
-    """Ordinary traffic, with fresh addresses in each copy."""
-    path = workfile(f"trace-{copies}.pcap")
+def made_once(name: str, script: str, *flags: Word) -> Path:
+    """A capture from one of the shared scripts. One that was cut short is not kept."""
+    path = workfile(name)
     if not path.exists():
         partial = path.with_suffix(".partial")
-        call(sys.executable, shared("traffic/make-trace"), partial, f"--copies={copies}")
+        call(sys.executable, shared(f"traffic/{script}"), partial, *flags)
         partial.rename(path)
     return path
+
+
+def trace(copies: int = 1) -> Path:
+    """Ordinary traffic, with fresh addresses in each copy."""
+    return made_once(f"trace-{copies}.pcap", "make-trace", f"--copies={copies}")
 
 
 def half_of_trace(half: int, copies: int) -> Path:
     """The same from every other capture: half 0 is for tuning, and half 1 for checking."""
-    path = workfile(f"half-{half}-{copies}.pcap")
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        with tempfile.TemporaryDirectory() as folder:
-            for capture in sorted(shared("traffic/captures").iterdir())[half::2]:
-                Path(folder, capture.name).symlink_to(capture.resolve())
-            call(sys.executable, shared("traffic/make-trace"), partial, f"--copies={copies}", f"--captures={folder}")
-        partial.rename(path)
-    return path
+    with tempfile.TemporaryDirectory() as folder:
+        for capture in sorted(shared("traffic/captures").iterdir())[half::2]:
+            Path(folder, capture.name).symlink_to(capture.resolve())
+        return made_once(f"half-{half}-{copies}.pcap", "make-trace", f"--copies={copies}", f"--captures={folder}")
 
 
 def bulk(megabytes: int) -> Path:
     """Long transfers: by bytes 75% TLS, 15% QUIC and 10% plain HTTP."""
-    path = workfile(f"bulk-{megabytes}.pcap")
-    if not path.exists():
-        partial = path.with_suffix(".partial")
-        call(sys.executable, shared("traffic/make-bulk"), partial, f"--megabytes={megabytes}")
-        partial.rename(path)
-    return path
+    return made_once(f"bulk-{megabytes}.pcap", "make-bulk", f"--megabytes={megabytes}")
 
 
 def generated(name: str, *flags: Word) -> Path:
