@@ -57,14 +57,14 @@ impl Flow {
     }
 
     fn matches(&mut self, datagram: &Datagram) -> Vec<Match> {
-        self.matches_with(datagram, false, &mut RouteHint::default())
+        self.matches_with(datagram, false, None)
     }
 
     fn matches_with(
         &mut self,
         datagram: &Datagram,
         established: bool,
-        hint: &mut RouteHint,
+        hint: Option<&mut RouteHint>,
     ) -> Vec<Match> {
         let bytes = datagram.packet();
         let packet = Packet::from_ip(&bytes).unwrap();
@@ -94,7 +94,12 @@ impl Flow {
         self.seen += 1;
         let mut matches = Vec::new();
         let Self { detector, scratch, marks, .. } = self;
-        detector.begin(scratch, (&subject, hint), None, marks, None, &mut matches).finish();
+        match hint {
+            Some(hint) => {
+                detector.begin(scratch, (&subject, hint), None, marks, None, &mut matches).finish()
+            }
+            None => detector.inspect(scratch, &subject, marks, None, &mut matches),
+        }
         matches
     }
 

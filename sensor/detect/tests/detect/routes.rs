@@ -12,7 +12,7 @@ const RULES: &str = "\
 
 fn sids(flow: &mut Flow, port: u16, established: bool, hint: &mut RouteHint) -> Vec<u32> {
     let datagram = Datagram::udp(client(), (server().ip(), port).into(), b"x");
-    flow.matches_with(&datagram, established, hint).iter().map(|found| found.id.sid).collect()
+    flow.matches_with(&datagram, established, Some(hint)).iter().map(|found| found.id.sid).collect()
 }
 
 #[test]

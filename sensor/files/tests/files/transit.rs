@@ -92,6 +92,7 @@ proptest! {
             hand_off(&mut file);
         }
         file.finish(true);
+        prop_assert_eq!(file.digests(), &Digests::of(&content, Algorithm::ALL.into_iter().collect()));
         for algorithm in Algorithm::ALL {
             let alone = Digests::of(&content, algorithm.into());
             prop_assert_eq!(file.digests().get(algorithm), alone.get(algorithm));
