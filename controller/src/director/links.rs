@@ -62,11 +62,17 @@ impl Director {
     pub(super) fn try_links(&mut self, waited: Duration, now: Duration) -> bool {
         let Some(plan) = &self.orders.proposed else { return false };
         let overdue = waited > self.config.link_timeout;
-        let mut culprits = Vec::new();
+        let (mut culprits, mut any_silent) = (Vec::new(), false);
         for reach in self.reaches(plan).filter(|reach| reach.report.probing == Some(plan.epoch)) {
+            any_silent |= !reach.silent.is_empty();
             let has_failed = |(_, link): &&(_, &SilentLink)| overdue || !link.error.is_empty();
             let failed = reach.silent.iter().filter(has_failed);
             culprits.extend(failed.filter_map(|&link| self.blame(&reach, link)));
+        }
+        // A balancer's count of the silence starts later than ours, and may not yet make a fault.
+        let may_wait = waited <= self.config.link_timeout.saturating_add(SilentLink::FAULT);
+        if any_silent && culprits.is_empty() && may_wait {
+            return false;
         }
         // A balancer that has not even seen the proposal will not cut either, and is given up then.
         let passed = culprits.is_empty() && (overdue || self.unlinked(plan).next().is_none());
