@@ -1,6 +1,6 @@
 //! The director against nodes that are only their reports. `sim/` runs it against real ones.
 
-use weir_proto::{BalancerTally, BucketLoad, Load, SensorTally};
+use weir_proto::{BalancerTally, BucketLoad, Load, SensorTally, SilentLink};
 
 use super::*;
 use crate::Status;
@@ -184,6 +184,23 @@ fn a_spare_takes_a_dead_sensors_seat_and_nobody_else_changes_rules() {
     let members: Vec<_> = plan.now().members.iter().map(|sensor| sensor.incarnation).collect();
     assert_eq!(members, [1, 5, 3, 4]);
     assert!(plan.now().same_shards(plan.before()) && plan.now().table == plan.before().table);
+}
+
+#[test]
+fn a_dead_link_keeps_a_newcomer_out_though_the_balancer_notices_it_late() {
+    let mut cluster = Cluster::start("flow-split", 2);
+    cluster.config.link_timeout = SilentLink::FAULT;
+    cluster.restart_controller();
+    cluster.add(3);
+    for step in 0..14_u32 {
+        let silent_nanos = (STEP * step.saturating_sub(4)).as_nanos() as u64;
+        let link = SilentLink { sensor: 3, silent_nanos, ..Default::default() };
+        let probing = cluster.director.orders().proposed.as_ref().map(|plan| plan.epoch);
+        (cluster.balancer.probing, cluster.balancer.silent_links) = (probing, vec![link]);
+        cluster.run(1);
+    }
+    assert!(cluster.plans.iter().all(|plan| plan.now().member(3).is_none()));
+    assert!(cluster.director.orders().excluded[&3].contains("no answer"));
 }
 
 #[test]
