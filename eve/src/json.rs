@@ -310,8 +310,7 @@ impl Scalar for Binary<'_> {
 
 impl Scalar for Hex<'_> {
     fn write(self, json: &mut Json) {
-        let digit = |value: u8| b"0123456789abcdef"[usize::from(value)];
-        json.quoted(|out| out.extend(self.0.iter().flat_map(|b| [digit(b >> 4), digit(b & 15)])));
+        json.quoted(|out| out.extend(self.0.iter().copied().flat_map(text::hex)));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Times, addresses and protocols as Suricata spells them.
 
-use std::io::Write;
+use std::cell::RefCell;
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
@@ -26,13 +26,17 @@ pub fn number(out: &mut Vec<u8>, value: u64) {
 }
 
 /// The last `WIDTH` digits, and then `then`.
-fn digits<const WIDTH: usize>(out: &mut Vec<u8>, mut value: u32, then: &[u8]) {
+fn digits<const WIDTH: usize>(out: &mut Vec<u8>, value: u32, then: &[u8]) {
+    out.extend_from_slice(&decimal::<WIDTH>(value));
+    out.extend_from_slice(then);
+}
+
+fn decimal<const WIDTH: usize>(mut value: u32) -> [u8; WIDTH] {
     let mut text = [0; WIDTH];
     for digit in text.iter_mut().rev() {
         (*digit, value) = (b'0' + (value % 10) as u8, value / 10);
     }
-    out.extend_from_slice(&text);
-    out.extend_from_slice(then);
+    text
 }
 
 fn local(nanos: u64) -> DateTime<Local> {
@@ -49,6 +53,28 @@ fn time_of_day(out: &mut Vec<u8>, time: &impl Timelike) {
 
 /// `2023-11-14T22:13:20.083864+0000`
 pub fn eve_time(out: &mut Vec<u8>, nanos: u64) {
+    const SECONDS: usize = 128;
+    thread_local! {
+        /// The text of some recent seconds. Each look at the time zone also reads the clock.
+        static RECENT: RefCell<[(u64, [u8; 31]); SECONDS]> =
+            const { RefCell::new([(u64::MAX, [0; _]); _]) };
+    }
+    let (second, start) = (nanos / 1_000_000_000, out.len());
+    RECENT.with_borrow_mut(|recent| match &mut recent[second as usize % SECONDS] {
+        (known, text) if *known == second => {
+            out.extend_from_slice(text);
+            let micros = decimal::<6>((nanos % 1_000_000_000 / 1000) as u32);
+            out[start + 20..][..6].copy_from_slice(&micros);
+        }
+        (known, text) => {
+            spell_eve_time(out, nanos);
+            text.copy_from_slice(&out[start..]);
+            *known = second;
+        }
+    });
+}
+
+fn spell_eve_time(out: &mut Vec<u8>, nanos: u64) {
     let zoned = local(nanos);
     let (time, minutes) = (zoned.naive_local(), zoned.offset().local_minus_utc() / 60);
     digits::<4>(out, time.year().unsigned_abs(), b"-");
@@ -68,15 +94,24 @@ pub fn fast_time(out: &mut Vec<u8>, nanos: u64) {
     time_of_day(out, &time);
 }
 
+pub(crate) fn hex(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
+}
+
 /// IPv6 addresses are written in full.
 pub fn address(out: &mut Vec<u8>, address: IpAddr) {
     match address {
         IpAddr::V4(v4) => v4.octets().into_iter().for_each(|octet| {
-            number(out, octet.into());
-            out.push(b'.');
+            let [a, b, c] = decimal(octet.into());
+            let zeros = usize::from(octet < 100) + usize::from(octet < 10);
+            // Copying a fixed length needs no call.
+            let text = u32::from_le_bytes([a, b, c, b'.']) >> (8 * zeros);
+            out.extend_from_slice(&text.to_le_bytes());
+            out.truncate(out.len() - zeros);
         }),
         IpAddr::V6(v6) => v6.segments().into_iter().for_each(|segment| {
-            write!(out, "{segment:04x}:").expect("a Vec grows");
+            let [[a, b], [c, d]] = segment.to_be_bytes().map(hex);
+            out.extend_from_slice(&[a, b, c, d, b':']);
         }),
     }
     out.pop();
@@ -98,4 +133,34 @@ const PROTOCOLS: &str = "\
 pub fn protocol_name(protocol: u32) -> Option<&'static str> {
     static NAMES: LazyLock<Vec<&str>> = LazyLock::new(|| PROTOCOLS.split(' ').collect());
     NAMES.get(protocol as usize).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(write: impl FnOnce(&mut Vec<u8>)) -> String {
+        let mut out = b"[".to_vec();
+        write(&mut out);
+        String::from_utf8(out).unwrap().split_off(1)
+    }
+
+    #[test]
+    fn a_time_reads_the_same_whichever_came_before() {
+        let seconds = [0, 0, 1_700_000_000, 1_700_000_000, 1_700_000_128, 1_700_000_000];
+        let nanos =
+            seconds.into_iter().zip(1..).map(|(at, n)| at * 1_000_000_000 + n * 123_456_789);
+        for nanos in nanos.chain([u64::MAX; 2]) {
+            let expected = local(nanos).format("%Y-%m-%dT%H:%M:%S%.6f%z").to_string();
+            assert_eq!(written(|out| eve_time(out, nanos)), expected);
+        }
+    }
+
+    #[test]
+    fn addresses_are_spelt_in_full_without_padding_ipv4() {
+        let full = "2001:0db8:0000:0000:0000:00ab:0000:ffff";
+        for text in (0..=255).map(|octet| format!("{octet}.10.0.{octet}")).chain([full.into()]) {
+            assert_eq!(written(|out| address(out, text.parse().unwrap())), text);
+        }
+    }
 }

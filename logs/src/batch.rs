@@ -50,10 +50,10 @@ impl Draft {
         count_kinds(&self.types, &self.kinds)
     }
 
-    /// Starts afresh, but keeps its buffer: the batch gets one of exactly its size.
+    /// Starts afresh. The batch keeps no spare room, which the limit on memory would miss.
     pub fn seal(&mut self, stream: u64, sequence: u64) -> LogBatch {
-        let text = self.text.clone().into();
-        self.text.clear();
+        let fresh = Vec::with_capacity(self.text.len() + self.text.len() / 8);
+        let text = std::mem::replace(&mut self.text, fresh).into_boxed_slice().into();
         LogBatch {
             stream,
             sequence,

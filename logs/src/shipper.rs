@@ -11,7 +11,7 @@ use weir_proto::{LogAck, LogBatch};
 use crate::{Config, Counts, Outbox, Progress, Spool};
 
 /// The thread looks for records by itself, so that whoever pushes them makes no system call.
-const BUSY_PACE: Duration = Duration::from_millis(4);
+const BUSY_PACE: Duration = Duration::from_millis(10);
 const IDLE_PACE: Duration = Duration::from_millis(25);
 /// How often the spool is searched for what other sensors have left.
 const ADOPTION_PACE: Duration = Duration::from_secs(5);

@@ -9,6 +9,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{Ip, Packet, Time, Transport, protocol};
 
+const COMMUNITY_ID_LENGTH: usize = 30;
+
 /// A directed 5-tuple. For ICMP the ports hold type and code; otherwise they are 0 if absent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Deserialize, serde::Serialize)]
 pub struct Endpoints {
@@ -46,7 +48,9 @@ impl Endpoints {
             hash.update(this.src_port.to_be_bytes());
             hash.update(this.dst_port.to_be_bytes());
         }
-        format!("1:{}", base64::engine::general_purpose::STANDARD.encode(hash.finalize()))
+        let mut id = String::with_capacity(COMMUNITY_ID_LENGTH) + "1:";
+        base64::engine::general_purpose::STANDARD.encode_string(hash.finalize(), &mut id);
+        id
     }
 }
 

@@ -70,13 +70,12 @@ pub fn run(Args { test, inspection }: Args) -> Result<()> {
     let ending =
         inspect(&mut scan, &mut rules, &mut recorder, logs.as_mut(), metrics, &signals, live);
     let rules = rules.rules;
-    let mut hits = Vec::new();
-    while let Some(logs) = logs.as_mut().filter(|_| scan.wind_down(&mut hits)) {
+    while let Some(logs) = logs.as_mut().filter(|_| scan.wind_down(&mut recorder.hits)) {
         logs.push_late(scan.take_records());
     }
-    let mut outcome = scan.finish(&mut hits);
+    let mut outcome = scan.finish(&mut recorder.hits);
     let sample = std::mem::take(&mut outcome.sample);
-    let mut collector = recorder.finish(hits)?;
+    let mut collector = recorder.finish()?;
     let status = collector.finish();
     let logs = logs.map(|logs| {
         let end = Some(scan.time().0).filter(|end| !live && *end > 0);
@@ -156,9 +155,9 @@ fn inspect(
     live: bool,
 ) -> Result<(), Error> {
     let progress = Progress::start(scan.source.progress().map(|(_, total)| total));
-    let (mut hits, mut warned, mut checked) = (Vec::new(), BTreeSet::new(), Instant::now());
-    while let Some(watermark) = scan.step(&mut hits)? {
-        if !recorder.send(std::mem::take(&mut hits), watermark.0) || signals.stopping() {
+    let (mut warned, mut checked) = (BTreeSet::new(), Instant::now());
+    while let Some(watermark) = scan.step(&mut recorder.hits)? {
+        if !recorder.offer(watermark.0) || signals.stopping() {
             scan.source.stop();
         }
         if let Some(logs) = &mut logs {
@@ -181,7 +180,6 @@ fn inspect(
             fresh.for_each(|warning| tracing::warn!("{}", warning.message));
         }
     }
-    recorder.send(hits, 0);
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! Writing numbers and digests.
 
+pub(crate) use weir_eve::text::number as push_decimal;
+
 pub(crate) const LOWER_HEX: &[u8; 16] = b"0123456789abcdef";
 pub(crate) const UPPER_HEX: &[u8; 16] = b"0123456789ABCDEF";
 
@@ -8,13 +10,6 @@ pub(crate) fn push_hex(out: &mut Vec<u8>, bytes: &[u8], digits: &[u8; 16], separ
         out.extend(separator.filter(|_| index > 0));
         out.extend([digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]]);
     }
-}
-
-pub(crate) fn push_decimal(out: &mut Vec<u8>, value: u64) {
-    if value >= 10 {
-        push_decimal(out, value / 10);
-    }
-    out.push(b'0' + (value % 10) as u8);
 }
 
 pub(crate) fn push_md5(out: &mut Vec<u8>, bytes: &[u8]) {

@@ -16,6 +16,7 @@ use crate::signals::Signals;
 use crate::summary::Summary;
 
 const COMMIT_PACE: Duration = Duration::from_millis(100);
+const SEND_PACE: Duration = Duration::from_millis(20);
 const BATCH_HITS: usize = 2048;
 const QUEUED_BATCHES: usize = 8;
 
@@ -23,7 +24,10 @@ pub struct Recorder {
     /// This sensor's.
     pub name: String,
     pub eve: Option<SharedLog>,
+    /// Not yet sent.
+    pub hits: Vec<Hit>,
     batches: Sender<Delivery>,
+    sent: Instant,
     status: Arc<Mutex<Status>>,
     thread: JoinHandle<Result<Collector>>,
 }
@@ -57,11 +61,22 @@ impl Recorder {
         let desk = Desk { collector, source, signals, status: Arc::clone(&status) };
         let thread =
             thread::Builder::new().name("collector".into()).spawn(move || desk.run(&received));
-        Ok(Self { name, eve, batches, status, thread: thread.context("cannot start a thread")? })
+        let thread = thread.context("cannot start a thread")?;
+        Ok(Self { name, eve, hits: Vec::new(), batches, sent: Instant::now(), status, thread })
     }
 
+    /// Sends the hits, unless they are few: waking the collector costs more than those do.
     /// False if the collector has failed; [`Recorder::finish`] then says why.
-    pub fn send(&mut self, mut hits: Vec<Hit>, watermark: u64) -> bool {
+    pub fn offer(&mut self, watermark: u64) -> bool {
+        if self.hits.len() < BATCH_HITS / 2 && self.sent.elapsed() < SEND_PACE {
+            return true;
+        }
+        self.sent = Instant::now();
+        let hits = std::mem::take(&mut self.hits);
+        self.send(hits, watermark)
+    }
+
+    fn send(&self, mut hits: Vec<Hit>, watermark: u64) -> bool {
         if hits.len() <= BATCH_HITS {
             return self.batches.send(Delivery::Hits(hits, watermark)).is_ok();
         }
@@ -70,7 +85,7 @@ impl Recorder {
         self.batches.send(Delivery::Hits(hits.collect(), watermark)).is_ok()
     }
 
-    /// A failure shows at the next [`Recorder::send`].
+    /// A failure shows at the next [`Recorder::offer`].
     pub fn add_rules(&mut self, rules: &Loaded) {
         let _ = self.batches.send(Delivery::Rules(rules.compiled.tag, Arc::clone(&rules.set)));
     }
@@ -85,7 +100,8 @@ impl Recorder {
     }
 
     /// Returns once the collector has all hits. While it lives, `eve.json` takes log records.
-    pub fn finish(mut self, hits: Vec<Hit>) -> Result<Collector> {
+    pub fn finish(mut self) -> Result<Collector> {
+        let hits = std::mem::take(&mut self.hits);
         self.send(hits, 0);
         drop(self.batches);
         self.thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))

@@ -1,5 +1,6 @@
 //! From the rule that a hit names to what the collector must do with it.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
@@ -79,8 +80,8 @@ fn signature(rule: &Rule) -> Signature {
 struct Set {
     tag: u64,
     rules: Arc<RuleSet>,
-    /// By the rule's index. Few rules ever fire, so these are made at the first hit.
-    handlings: HashMap<usize, Arc<Handling>>,
+    /// Each with the rule's index. Few rules ever fire, so these are made at the first hit.
+    handlings: HashMap<RuleId, (usize, Arc<Handling>)>,
 }
 
 /// The latest rule sets, the newest first.
@@ -106,12 +107,17 @@ impl Catalog {
         ends: &Endpoints,
     ) -> Option<(Arc<Handling>, bool)> {
         let set = self.0.iter_mut().find(|set| set.tag == tag)?;
-        let index = set.rules.index_of(id)?;
-        let rule = &set.rules.rules()[index];
+        let (index, handling) = match set.handlings.entry(id) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let index = set.rules.index_of(id)?;
+                unknown.insert((index, Arc::new(Handling::of(&set.rules.rules()[index]))))
+            }
+        };
+        let rule = &set.rules.rules()[*index];
         let silenced = rule.noalert
             || rule.action == Action::Pass
             || rule.state.suppress.iter().any(|line| line.applies(ends.src(), ends.dst()));
-        let handling = set.handlings.entry(index).or_insert_with(|| Arc::new(Handling::of(rule)));
         Some((handling.clone(), silenced))
     }
 }

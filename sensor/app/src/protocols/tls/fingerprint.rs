@@ -68,7 +68,7 @@ fn protocol_tag(hello: Hello) -> [u8; 2] {
 }
 
 fn push_digest(out: &mut Vec<u8>, lists: &[&[u16]]) {
-    let mut text = Vec::new();
+    let mut text = Vec::with_capacity(lists.iter().map(|list| 5 * list.len() + 1).sum());
     for (index, list) in lists.iter().enumerate() {
         text.extend((index > 0).then_some(b'_'));
         for (index, value) in list.iter().enumerate() {
