@@ -215,11 +215,12 @@ impl Pool {
 
     /// Flushes every flow, as at the end of a capture whose last packet came at `end`.
     pub(crate) fn finish(&mut self, end: Time) {
+        self.drain();
         self.finish_buckets(0..weir_wire::BUCKETS, end);
     }
 
+    /// For a pool that is drained.
     pub(crate) fn finish_buckets(&mut self, buckets: std::ops::Range<usize>, end: Time) {
-        self.drain();
         self.ask(move |worker| {
             worker.engine.finish_buckets(buckets.clone(), end, &mut worker.hits)
         });

@@ -19,9 +19,11 @@ use crate::pool::Pool;
 const STEP_FRAMES: usize = 4096;
 const STEP_HITS: usize = 2048;
 const STEP_TIME: Duration = Duration::from_millis(20);
-const BURST: usize = 64;
+const BURST: usize = 128;
 const FINISHED_AT_ONCE: usize = BUCKETS / 128;
 const REVIEW_PACE: Duration = Duration::from_millis(250);
+/// Adding up the memory reads every bucket.
+const MEMORY_PACE: Duration = Duration::from_secs(1);
 
 pub struct Scan {
     pub source: Source,
@@ -34,6 +36,7 @@ pub struct Scan {
     levels: Option<Levels>,
     started: Instant,
     reviewed: Duration,
+    weighed: Duration,
     bytes: u64,
     /// So many buckets have been flushed.
     finished: usize,
@@ -70,6 +73,7 @@ impl Scan {
             levels: overload.map(Levels::new),
             started: Instant::now(),
             reviewed: Duration::ZERO,
+            weighed: Duration::ZERO,
             bytes: 0,
             finished: 0,
             peak_memory: BTreeMap::new(),
@@ -175,12 +179,19 @@ impl Scan {
         count
     }
 
-    fn review(&mut self) {
+    fn note_memory(&mut self) {
+        self.weighed = self.started.elapsed();
         for (component, bytes) in self.pool.report().memory {
             let peak = self.peak_memory.entry(component).or_default();
             *peak = bytes.max(*peak);
         }
+    }
+
+    fn review(&mut self) {
         self.reviewed = self.started.elapsed();
+        if self.reviewed >= self.weighed + MEMORY_PACE {
+            self.note_memory();
+        }
         let occupied = self.pool.usage().iter().map(|usage| usage.occupied).collect();
         if let Some(work) =
             self.levels.as_mut().and_then(|levels| levels.observe(self.reviewed, occupied))
@@ -211,7 +222,7 @@ impl Scan {
             self.placer.finish(|placed| self.pool.push(&placed, placed.frame.time + self.skew));
             self.pool.advance(self.placer.now());
             self.pool.drain();
-            self.review();
+            self.note_memory();
         }
         let buckets = self.finished..BUCKETS.min(self.finished + FINISHED_AT_ONCE);
         self.finished = buckets.end;

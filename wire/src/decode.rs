@@ -65,28 +65,30 @@ pub struct Packet<'a> {
 
 impl<'a> Frame<'a> {
     /// The outermost IP packet.
-    #[inline(always)]
     pub fn decode(&self) -> Result<Packet<'a>, Malformed> {
-        self.decode_usual().map_or_else(|| self.decode_any(), Ok)
-    }
-
-    /// The same if it is sound IPv4 in untagged Ethernet. Without an error to share its memory, the
-    /// packet can stay in registers.
-    #[inline(always)]
-    pub fn decode_usual(&self) -> Option<Packet<'a>> {
-        match self.data.split_first_chunk::<14>() {
-            Some(([.., 0x08, 0x00], bytes)) if self.link == LinkType::ETHERNET => {
-                Some(Packet::around(Ip::parse_v4(bytes, self.missing()).ok()?, Vlans::default()))
-            }
-            _ => None,
-        }
-    }
-
-    #[inline(never)]
-    fn decode_any(&self) -> Result<Packet<'a>, Malformed> {
         let mut vlans = Vlans::default();
         let network = link::strip(self.link, self.data, &mut vlans)?;
         Packet::parse(network, self.missing(), vlans)
+    }
+
+    /// Gives `take` the same packet if it is sound TCP or UDP, in IPv4 in untagged Ethernet. Each
+    /// kind gets its own copy of `take`, so that the packet can stay in registers.
+    #[inline(always)]
+    pub fn decode_usual<R>(&self, take: impl FnOnce(Packet<'a>) -> R) -> Option<R> {
+        let ([.., 0x08, 0x00], bytes) = self.data.split_first_chunk::<14>()? else { return None };
+        let ip = Ip::parse_v4(bytes, self.missing()).ok()?;
+        match ip.protocol() {
+            _ if ip.is_fragment() || self.link != LinkType::ETHERNET => None,
+            protocol::TCP => {
+                let (tcp, payload) = Tcp::parse(ip.payload()).ok()?;
+                Some(take(Packet::outermost(Vlans::default(), ip, (Transport::Tcp(tcp), payload))))
+            }
+            protocol::UDP => {
+                let (udp, payload) = Udp::parse(ip.payload(), ip.missing()).ok()?;
+                Some(take(Packet::outermost(Vlans::default(), ip, (Transport::Udp(udp), payload))))
+            }
+            _ => None,
+        }
     }
 
     /// The EtherType of what the link header and its tags carry. Up to 1,500 it is an 802.3 length.
@@ -115,13 +117,17 @@ impl<'a> Packet<'a> {
             Network::V4(bytes) => Ip::parse_v4(bytes, missing)?,
             Network::V6(bytes) => Ip::parse_v6(bytes, missing)?,
         };
-        Ok(Self::around(ip, vlans))
+        let rest =
+            if ip.is_fragment() { (Transport::Fragment, &[][..]) } else { Transport::parse(&ip) };
+        Ok(Self::outermost(vlans, ip, rest))
     }
 
     #[inline(always)]
-    fn around(ip: Ip<'a>, vlans: Vlans) -> Self {
-        let (transport, payload) =
-            if ip.is_fragment() { (Transport::Fragment, &[][..]) } else { Transport::parse(&ip) };
+    fn outermost(
+        vlans: Vlans,
+        ip: Ip<'a>,
+        (transport, payload): (Transport<'a>, &'a [u8]),
+    ) -> Self {
         Self { vlans, ip, transport, payload, depth: 0, scope: 0, events: DecodeEvents::NONE }
     }
 

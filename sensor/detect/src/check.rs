@@ -1,6 +1,6 @@
 //! One step of a rule: a buffer and the program that it must match, or a fact.
 
-use weir_app::{FieldId, Stage, Transaction, Value};
+use weir_app::{FieldId, Shape, Stage, Transaction, Value};
 use weir_wire::Direction;
 
 use crate::keyword::fact::FactTest;
@@ -52,6 +52,13 @@ impl View {
         }
     }
 
+    /// It is a body or file on its way to a client. Such views mostly show the same bytes.
+    pub fn is_download(&self, direction: Direction) -> bool {
+        matches!(self.source, Source::App(buffer) if buffer.spec().shape == Some(Shape::Window))
+            && self.transforms.is_empty()
+            && direction == Direction::ToClient
+    }
+
     /// It may hold something else at each visit of a transaction.
     pub fn changes(&self) -> bool {
         self.source.buffer().is_none_or(|buffer| buffer.spec().stage == Stage::Body)
@@ -59,11 +66,12 @@ impl View {
 
     /// Whether this visit shows something in it that no earlier one did.
     pub fn is_fresh(&self, transaction: &Transaction) -> bool {
-        let stage = self.stage(transaction.direction);
-        transaction.reaches(stage)
-            || stage == Stage::Head && transaction.head_revised
-            || self.changes() && transaction.window_due
-            || self.source.buffer().is_some_and(frame::is_series)
+        self.timing(transaction.direction).is_fresh(transaction)
+    }
+
+    pub fn timing(&self, direction: Direction) -> Timing {
+        let is_series = self.source.buffer().is_some_and(frame::is_series);
+        Timing { stage: self.stage(direction), changes: self.changes(), is_series }
     }
 
     /// Whether it is certain by now that `transaction` does not have it.
@@ -94,6 +102,26 @@ impl View {
                 transaction.part(*buffer, part).is_some_and(|bytes| test(Value::whole(bytes)))
             }
         }
+    }
+}
+
+/// At which visits a view shows something new.
+#[derive(Clone, Copy)]
+pub struct Timing {
+    stage: Stage,
+    changes: bool,
+    is_series: bool,
+}
+
+impl Timing {
+    pub const ALWAYS: Self = Self { stage: Stage::Start, changes: true, is_series: true };
+
+    #[inline]
+    pub fn is_fresh(self, transaction: &Transaction) -> bool {
+        transaction.reaches(self.stage)
+            || self.stage == Stage::Head && transaction.head_revised
+            || self.changes && transaction.window_due
+            || self.is_series
     }
 }
 

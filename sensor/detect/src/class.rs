@@ -114,7 +114,7 @@ pub struct Classifier {
     ports: Ports,
 }
 
-/// All that a route depends on.
+/// All that a route depends on, apart from the subject's phase.
 pub type Key = (u64, u64);
 
 impl Classifier {
@@ -144,8 +144,7 @@ impl Classifier {
         let ports = subject.ports.map_or(0, |(src, dst)| 1 << 32 | class(src) << 16 | class(dst));
         let rest = u64::from(subject.heading() == Direction::ToClient)
             | u64::from(subject.src.is_ipv6()) << 1
-            | u64::from(subject.protocol) << 2
-            | u64::from(subject.phase()) << 10;
+            | u64::from(subject.protocol) << 2;
         (u64::from(client) << 32 | u64::from(server), ports | rest << 33)
     }
 

@@ -36,7 +36,6 @@ enum Pass {
 }
 
 /// The inspection of one subject: first of its packet and stream, then of each transaction.
-#[must_use]
 pub struct Commit<'a> {
     detector: &'a Detector,
     tools: &'a mut Tools,
@@ -52,9 +51,9 @@ pub struct Commit<'a> {
 }
 
 impl<'a> Commit<'a> {
-    /// Takes the candidates from the queue of its tools.
+    /// Its candidates are those in the queue of its tools.
     #[inline(always)]
-    pub(crate) fn begin(
+    pub(crate) fn new(
         detector: &'a Detector,
         (tools, began): (&'a mut Tools, Option<u64>),
         subject: &'a Subject,
@@ -67,7 +66,7 @@ impl<'a> Commit<'a> {
         if detector.asks_protocols {
             tools.flow.spoken = app.map(Spoken::of).unwrap_or_default();
         }
-        let mut commit = Self {
+        Self {
             findings: subject
                 .packet
                 .map(|_| std::mem::take(&mut tools.findings))
@@ -81,27 +80,30 @@ impl<'a> Commit<'a> {
             subject,
             marks,
             matches,
-        };
-        if !commit.marks.is_silenced() {
-            if let Some(packet) = subject.packet.filter(|_| commit.marks.is_tagging()) {
-                let tagged =
-                    |id| commit.matches.push(Match { id, on: MatchedOn::Tag, findings: None });
-                commit.marks.tag_packet(packet.ip.bytes().len(), subject.time, tagged);
-            }
-            let events = subject.packet.map_or(DecodeEvents::NONE, |packet| packet.events);
-            if !(commit.tools.queue.is_empty() && commit.marks.bits().is_empty())
-                || events != DecodeEvents::NONE
-                || commit.findings.has_events()
-            {
-                commit.verify_packet_rules(events);
-            }
         }
-        commit
+    }
+
+    #[inline(always)]
+    pub(crate) fn inspect_packet(&mut self) {
+        if self.marks.is_silenced() {
+            return;
+        }
+        if let Some(packet) = self.subject.packet.filter(|_| self.marks.is_tagging()) {
+            let tagged = |id| self.matches.push(Match { id, on: MatchedOn::Tag, findings: None });
+            self.marks.tag_packet(packet.ip.bytes().len(), self.subject.time, tagged);
+        }
+        let events = self.subject.packet.map_or(DecodeEvents::NONE, |packet| packet.events);
+        if !(self.tools.queue.is_empty() && self.marks.bits().is_empty())
+            || events != DecodeEvents::NONE
+            || self.findings.has_events()
+        {
+            self.verify_packet_rules(events);
+        }
     }
 
     /// Lets `pass` and `bypass` rules have their effect.
     #[inline(always)]
-    pub fn finish(mut self) {
+    pub(crate) fn finish(&mut self) {
         let has_effects = self.bypass || self.pass != Pass::Nothing || self.marks.has_variables();
         if has_effects || self.matches.len() > self.earlier_matches {
             self.apply_effects();

@@ -20,7 +20,7 @@ use crate::labels::Labels;
 use crate::ladder::{Ladder, Step};
 use crate::lists::Lists;
 use crate::marks::Name;
-use crate::packet_rules::PacketRules;
+use crate::packet_rules::{PacketRules, Route};
 use crate::parse::{Parser, Parts};
 use crate::scratch::Tools;
 use crate::signature::{Kind, Signature};
@@ -326,8 +326,12 @@ impl Detector {
         subject: &Subject,
         hint: &mut RouteHint,
     ) -> bool {
+        self.needs_news_on(scratch.routes.get(self, subject, hint))
+    }
+
+    pub(crate) fn needs_news_on(&self, route: &Route) -> bool {
         let sees_all = self.audits_tcp || self.examines_headers || self.meters_flows;
-        !(sees_all || scratch.routes.get(self, subject, hint).has_rules_on_every_packet())
+        !(sees_all || route.has_rules_on_every_packet())
     }
 
     /// Whether `marks` give a subject without news nothing to do either.
@@ -341,26 +345,33 @@ impl Detector {
 
     /// Verifies the candidates, scanning first if there are none, and appends the matches. A flow's
     /// subjects must come in order. For a packet without a flow, pass fresh `marks` and a fresh `hint`.
+    /// After the packet, `visit` gets to show the rules the transactions of `app`.
     #[inline(always)]
-    pub fn begin<'a>(
-        &'a self,
-        scratch: &'a mut Scratch,
-        (subject, hint): (&'a Subject, &mut RouteHint),
+    pub fn commit_visiting(
+        &self,
+        scratch: &mut Scratch,
+        (subject, hint): (&Subject, &mut RouteHint),
         candidates: Option<&Candidates>,
-        marks: &'a mut Marks,
-        app: Option<&App>,
-        matches: &'a mut Vec<Match>,
-    ) -> Commit<'a> {
+        (marks, app): (&mut Marks, Option<&mut App>),
+        matches: &mut Vec<Match>,
+        visit: impl FnOnce(&mut App, &mut Commit),
+    ) {
         scratch.tools.profiler.begin_inspection();
         let began = scratch.tools.profiler.now();
         match candidates {
             Some(candidates) => scratch.tools.queue.clone_from(&candidates.0),
             None => self.scan_into(scratch, (subject, hint), None),
         }
-        Commit::begin(self, (&mut scratch.tools, began), subject, marks, app, matches)
+        let tools = (&mut scratch.tools, began);
+        let mut commit = Commit::new(self, tools, subject, marks, app.as_deref(), matches);
+        commit.inspect_packet();
+        if let Some(app) = app {
+            visit(app, &mut commit);
+        }
+        commit.finish();
     }
 
-    /// A whole [`Commit`], for a caller that wants no logs of `app`'s transactions.
+    /// The same for a caller that wants no logs of `app`'s transactions.
     pub fn commit(
         &self,
         scratch: &mut Scratch,
@@ -371,11 +382,9 @@ impl Detector {
         matches: &mut Vec<Match>,
     ) {
         let hinted = (subject, &mut RouteHint::default());
-        let mut commit = self.begin(scratch, hinted, candidates, marks, app.as_deref(), matches);
-        if let Some(app) = app {
+        self.commit_visiting(scratch, hinted, candidates, (marks, app), matches, |app, commit| {
             app.visit(subject.heading(), &mut Default::default(), |changed| commit.visit(changed));
-        }
-        commit.finish();
+        });
         for Match { on, .. } in matches {
             if let MatchedOn::Visit { id, members, .. } = on {
                 let eve = serde_json::from_str(members).unwrap_or_default();

@@ -8,6 +8,7 @@ pub mod clue;
 mod guard;
 
 use hashbrown::HashMap;
+use smallvec::SmallVec;
 use weir_matcher::{Builder, Error, Matcher, Pattern};
 
 use self::anchors::Anchors;
@@ -134,7 +135,7 @@ pub struct Prefilter {
     always: Box<[Entry]>,
     anchors: Option<Box<Anchors>>,
     lengths: Option<Box<Lengths>>,
-    searches: Box<[Search]>,
+    searches: SmallVec<[Search; 1]>,
 }
 
 impl Prefilter {
@@ -177,7 +178,7 @@ impl Prefilter {
     /// One that looks for no clue, and so needs no matcher.
     pub fn of_guards(choices: &[(Choice, u32)]) -> Self {
         let always = choices.iter().map(|&(Choice { guard, .. }, rule)| Entry { rule, guard });
-        Self { always: always.collect(), anchors: None, lengths: None, searches: Box::default() }
+        Self { always: always.collect(), anchors: None, lengths: None, searches: SmallVec::new() }
     }
 
     /// Appends at least every rule that `block` matches.
@@ -192,7 +193,7 @@ impl Prefilter {
         };
         found(&self.always);
         if let Some(anchors) = &self.anchors {
-            anchors.scan(block, &mut found);
+            anchors.scan(block, outline.head, &mut found);
         }
         if let Some(entries) =
             self.lengths.as_ref().and_then(|lengths| lengths.get(block.base + block.bytes.len()))

@@ -45,7 +45,8 @@ impl ScanGroup {
     }
 
     pub(crate) fn of_view(view: &View, direction: Direction) -> Self {
-        Self::new(view.source.buffer().map_or("payload", |buffer| buffer.spec().name), direction)
+        let name = view.source.buffer().map_or("payload", |buffer| buffer.spec().name);
+        Self::new(if view.is_download(direction) { "file.data" } else { name }, direction)
     }
 }
 

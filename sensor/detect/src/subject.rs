@@ -1,6 +1,7 @@
 //! What the engine shows to the rules, and what it gets back.
 
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 
 use serde_json::{Map, Value};
 use weir_app::{Event, Protocol};
@@ -59,14 +60,9 @@ impl<'a> Subject<'a> {
         [client < Self::SILENCE, server < Self::SILENCE]
     }
 
-    /// All that a route depends on and that changes while a flow goes on.
     #[inline(always)]
-    pub(crate) fn phase(&self) -> u16 {
-        let [client_is_silent, server_is_silent] = self.silent();
-        u16::from(self.established)
-            | u16::from(client_is_silent) << 1
-            | u16::from(server_is_silent) << 2
-            | self.app.map_or(0, |app| app.index() as u16 + 1) << 3
+    pub(crate) fn phase(&self) -> Phase {
+        Phase::new(self.established, self.app, self.silent())
     }
 
     /// A packet without a flow counts as a client's.
@@ -85,6 +81,27 @@ impl<'a> Subject<'a> {
 
     pub(crate) fn due_chunks(&self) -> &'a [&'a [u8]] {
         if self.stream_due { self.stream } else { &[] }
+    }
+}
+
+/// All that a route depends on and that changes while a flow goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Phase(NonZeroU16);
+
+impl Phase {
+    const SILENCES: u16 = 0b1100;
+
+    #[inline(always)]
+    fn new(established: bool, app: Option<Protocol>, [client, server]: [bool; 2]) -> Self {
+        let app = app.map_or(0, |app| app.index() as u16 + 1);
+        let silences = u16::from(client) << 2 | u16::from(server) << 3;
+        Self(NonZeroU16::MIN | u16::from(established) << 1 | silences | app << 4)
+    }
+
+    /// Whoever is silent.
+    #[inline(always)]
+    pub fn is(self, established: bool, app: Option<Protocol>) -> bool {
+        Self(self.0 | Self::SILENCES) == Self::new(established, app, [true; 2])
     }
 }
 

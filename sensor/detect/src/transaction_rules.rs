@@ -8,7 +8,7 @@ use weir_matcher::Builder;
 use weir_wire::Direction;
 
 use crate::ScanGroup;
-use crate::check::{Check, Source, View};
+use crate::check::{Check, Source, Timing, View};
 use crate::keyword::fact::FactTest;
 use crate::prefilter::clue::{self, Choice};
 use crate::prefilter::{self, Prefilter};
@@ -76,14 +76,43 @@ pub fn typical_length(view: &View) -> usize {
 
 struct Group {
     view: View,
-    prefilter: Prefilter,
+    /// `None` for downloads, which share one.
+    prefilter: Option<Prefilter>,
     unfiltered: Vec<u32>,
+}
+
+/// A rule with its clue.
+type Member<'a> = (Option<Choice<'a>>, u32);
+
+fn prefilter<'a>(
+    members: impl IntoIterator<Item = &'a Member<'a>>,
+    typical_length: usize,
+    builder: &Builder,
+) -> Result<Prefilter, weir_matcher::Error> {
+    let clues = members.into_iter().filter_map(|&(clue, rule)| Some((clue?, rule)));
+    Prefilter::new(&clues.collect::<Vec<_>>(), typical_length, builder)
+}
+
+impl Group {
+    fn new(
+        (view, direction): (&View, Direction),
+        members: &[Member],
+        builder: &Builder,
+    ) -> Result<Self, weir_matcher::Error> {
+        let own = || prefilter(members, typical_length(view), builder);
+        let unfiltered = members.iter().filter(|(clue, _)| clue.is_none()).map(|&(_, rule)| rule);
+        Ok(Self {
+            view: view.clone(),
+            prefilter: (!view.is_download(direction)).then(own).transpose()?,
+            unfiltered: unfiltered.collect(),
+        })
+    }
 }
 
 /// The rules for one direction of one protocol.
 #[derive(Default)]
 struct Table {
-    groups: Vec<u32>,
+    groups: Vec<(u32, Timing)>,
     on_event: Vec<u32>,
     on_visit: Vec<u32>,
 }
@@ -136,6 +165,8 @@ impl RawFindings {
 
 pub struct TransactionRules {
     groups: Vec<Group>,
+    /// For all [downloads](View::is_download), so that a body is searched once.
+    downloads: Prefilter,
     tables: Vec<[Table; 2]>,
     /// By rule: whatever it waits for will make it a candidate again.
     recurs: Vec<bool>,
@@ -144,7 +175,8 @@ pub struct TransactionRules {
 impl TransactionRules {
     pub fn new(signatures: &[Signature], builder: &Builder) -> Result<Self, weir_matcher::Error> {
         let tables = Protocol::ALL.iter().map(|_| Default::default()).collect();
-        let mut rules = Self { groups: Vec::new(), tables, recurs: vec![false; signatures.len()] };
+        let (downloads, recurs) = (Prefilter::of_guards(&[]), vec![false; signatures.len()]);
+        let mut rules = Self { groups: Vec::new(), downloads, tables, recurs };
         let mut members: HashMap<(&View, Direction), Vec<_>> = HashMap::new();
         for (signature, index) in
             signatures.iter().zip(0..).filter(|(signature, _)| signature.kind == Kind::Transaction)
@@ -166,24 +198,30 @@ impl TransactionRules {
                 }
             }
         }
+        let downloads = || members.iter().filter(|((view, way), _)| view.is_download(*way));
+        let length = downloads().map(|((view, _), _)| typical_length(view)).max().unwrap_or(0);
+        rules.downloads = prefilter(downloads().flat_map(|(_, own)| own), length, builder)?;
         for ((view, direction), members) in members {
-            let number = rules.groups.len() as u32;
-            let concerns = |app| {
-                view.source.buffer().is_none_or(|buffer| buffer.protocols().contains(&app))
-                    && members.iter().any(|&(_, rule)| signatures[rule as usize].scope.has_app(app))
-            };
-            rules.tables_for(direction, concerns).for_each(|table| table.groups.push(number));
-            let clues: Vec<_> =
-                members.iter().filter_map(|&(clue, rule)| Some((clue?, rule))).collect();
-            rules.groups.push(Group {
-                view: view.clone(),
-                prefilter: Prefilter::new(&clues, typical_length(view), builder)?,
-                unfiltered: members
-                    .iter()
-                    .filter(|(clue, _)| clue.is_none())
-                    .map(|&(_, rule)| rule)
-                    .collect(),
-            });
+            let is_raw = matches!(view.source, Source::Payload);
+            let timing = if is_raw { Timing::ALWAYS } else { view.timing(direction) };
+            let mut numbers = HashMap::new();
+            let apps = view.source.buffer().map_or(Protocol::ALL, |buffer| buffer.protocols());
+            for &app in apps {
+                let applies = |&(_, rule): &Member| signatures[rule as usize].scope.has_app(app);
+                if !members.iter().any(applies) {
+                    continue;
+                }
+                // Every protocol has raw bytes, but few of the rules on those are about it.
+                let own: Vec<_> =
+                    members.iter().copied().filter(|member| !is_raw || applies(member)).collect();
+                let (key, next): (Vec<_>, _) =
+                    (own.iter().map(|&(_, rule)| rule).collect(), rules.groups.len() as u32);
+                let number = *numbers.entry(key).or_insert(next);
+                if number == next {
+                    rules.groups.push(Group::new((view, direction), &own, builder)?);
+                }
+                rules.tables[app.index()][direction.index()].groups.push((number, timing));
+            }
         }
         Ok(rules)
     }
@@ -213,19 +251,25 @@ impl TransactionRules {
         if !transaction.events.is_empty() {
             rules.extend_from_slice(&table.on_event);
         }
-        for &number in &table.groups {
+        let mut download = None;
+        for &(number, _) in table.groups.iter().filter(|(_, timing)| timing.is_fresh(transaction)) {
             let group = &self.groups[number as usize];
+            let prefilter = group.prefilter.as_ref().unwrap_or(&self.downloads);
             let (start, mut is_present) = (profiler.now(), false);
             if matches!(group.view.source, Source::Payload) {
                 is_present = !raw.is_empty();
                 rules.extend_from_slice(in_raw.of(number, |rules| {
-                    raw.iter().for_each(|bytes| {
-                        group.prefilter.scan(Block::whole(bytes), scratch, rules)
-                    });
+                    raw.iter()
+                        .for_each(|bytes| prefilter.scan(Block::whole(bytes), scratch, rules));
                 }));
-            } else if group.view.is_fresh(transaction) {
+            } else {
                 group.view.any_in(transaction, transformer, |block| {
-                    group.prefilter.scan(block, scratch, rules);
+                    let identity = Some((std::ptr::from_ref(block.bytes), block.base));
+                    if group.prefilter.is_some()
+                        || std::mem::replace(&mut download, identity) != identity
+                    {
+                        prefilter.scan(block, scratch, rules);
+                    }
                     is_present = true;
                     false
                 });
@@ -243,11 +287,9 @@ impl TransactionRules {
     }
 
     pub fn memory(&self) -> usize {
+        let prefilters = self.groups.iter().flat_map(|group| &group.prefilter);
         self.recurs.len()
-            + self
-                .groups
-                .iter()
-                .map(|group| size_of::<Group>() + group.prefilter.memory())
-                .sum::<usize>()
+            + size_of_val(&*self.groups)
+            + prefilters.chain([&self.downloads]).map(Prefilter::memory).sum::<usize>()
     }
 }

@@ -19,7 +19,7 @@ mod tunnels;
 use std::sync::Arc;
 
 use weir_detect::{Match, Scratch};
-use weir_flow::Workspace;
+use weir_flow::{Chain, Workspace};
 use weir_proto::{Hit, Origin};
 use weir_wire::{FlowKey, Frame, Malformed, Packet, Placed, Skew, Transport, Tunnels};
 
@@ -88,6 +88,8 @@ pub(crate) struct Decoded<'a> {
     pub packet: Result<Packet<'a>, Malformed>,
     /// As from [`key_of`], if the packet goes straight to that flow.
     pub key: Option<(FlowKey, usize)>,
+    /// For that key, if its flow has been prefetched.
+    pub chain: Option<Chain>,
 }
 
 /// How a packet got here.
@@ -163,34 +165,36 @@ impl Inspector {
     /// [`Self::decode`] in place: copying what was just written in small parts would stall.
     #[inline(always)]
     pub fn decode_into<'a>(&self, frame: &Frame<'a>, decoded: &mut Decoded<'a>) {
-        match frame.decode_usual() {
-            Some(packet) if self.is_plain(&packet) => {
-                decoded.key = Some(FlowKey::of(&packet, self.workspace.config.by_vlan));
+        let usual = frame.decode_usual(
+            #[inline(always)]
+            |packet| {
+                decoded.key = self.plain_key(&packet);
                 decoded.packet = Ok(packet);
-            }
-            _ => *decoded = self.decode(frame),
-        }
+            },
+        );
+        usual.unwrap_or_else(|| *decoded = self.decode(frame));
     }
 
     #[inline(never)]
     pub fn decode<'a>(&self, frame: &Frame<'a>) -> Decoded<'a> {
         let packet = frame.decode();
-        let key = match &packet {
-            Ok(packet) if self.is_plain(packet) => key_of(packet, self.workspace.config.by_vlan),
-            _ => None,
-        };
-        Decoded { packet, key }
+        let key = packet.as_ref().ok().and_then(|packet| self.plain_key(packet));
+        Decoded { packet, key, chain: None }
     }
 
-    /// Whether [`Self::packet`] would do no more than admit it.
+    /// Its key, if [`Self::packet`] would do no more than admit it.
     #[inline(always)]
-    fn is_plain(&self, packet: &Packet<'_>) -> bool {
-        !self.examines_headers
+    fn plain_key(&self, packet: &Packet<'_>) -> Option<(FlowKey, usize)> {
+        let is_plain = !self.examines_headers
             && match packet.transport {
                 Transport::Tcp(_) => true,
                 Transport::Udp(udp) => !self.tunnels.may_use((udp.src_port(), udp.dst_port())),
                 _ => false,
-            }
+            };
+        match is_plain {
+            true => Some(FlowKey::of(packet, self.workspace.config.by_vlan)),
+            false => None,
+        }
     }
 
     pub fn heap_size(&self) -> usize {
@@ -202,7 +206,7 @@ impl Inspector {
         &mut self,
         state: &mut State,
         placed: &Placed<'_>,
-        Decoded { packet, key }: &Decoded<'_>,
+        Decoded { packet, key, chain }: &Decoded<'_>,
         loan: Option<&Loan>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
@@ -216,7 +220,7 @@ impl Inspector {
             Ok(packet) => {
                 self.tallies.add(Tally::Truncated, packet.ip.missing() > 0);
                 return match key {
-                    Some(key) => self.admit_by_key(state, packet, key, &provenance, hits),
+                    Some(key) => self.admit_by_key(state, packet, (key, *chain), &provenance, hits),
                     None => self.packet(state, packet, &provenance, hits),
                 };
             }

@@ -40,8 +40,7 @@ pub(crate) struct Session {
     skipped: u8,
     /// A cache, valid for the bucket's detector.
     pub class: Option<Class>,
-    /// Two more, which hold as long as `class` does.
-    pub rest: [Option<Rest>; 2],
+    /// Another, which holds as long as `class` does.
     pub routes: [RouteHint; 2],
     /// What the bucket's accounts hold for this flow.
     pub charged: Owned<u32>,
@@ -49,14 +48,6 @@ pub(crate) struct Session {
     pub app_changed: bool,
     /// By the end of the key that sends. It is not handed off.
     pub noticed: [Noticed; 2],
-}
-
-/// What [`Detector::needs_news`](weir_detect::Detector::needs_news) said, and of what.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Rest {
-    pub established: bool,
-    pub app: Option<Protocol>,
-    pub needs_news: bool,
 }
 
 /// The outermost packet around a tunnelled one.
@@ -254,7 +245,7 @@ impl Session {
     }
 
     pub fn forget_class(&mut self) {
-        (self.class, self.rest, self.routes) = Default::default();
+        (self.class, self.routes) = Default::default();
     }
 }
 

@@ -65,7 +65,6 @@ pub(crate) struct Attempt<K> {
 impl<K: AttemptKey> Entry for Attempt<K> {
     type Key = K;
     const CHAINS: usize = 2;
-    const GROUP: usize = 32;
 
     fn key(&self) -> &K {
         &self.key

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use weir_wire::{Direction, Endpoints, FlowKey, Packet, Tcp, Time, protocol};
 
 use crate::early::Early;
-use crate::table::Entry;
 use crate::tcp::{SYN_ACK, Segment, control};
 use crate::timeouts::after;
 use crate::{Connection, Counter, Timeouts, Workspace};
@@ -63,20 +62,6 @@ pub struct Flow<T> {
     pub(crate) early: Option<Box<Early>>,
     /// What the layers above keep.
     pub attached: T,
-}
-
-impl<T> Entry for Flow<T> {
-    type Key = FlowKey;
-
-    #[inline]
-    fn key(&self) -> &FlowKey {
-        &self.key
-    }
-
-    #[inline]
-    fn deadline(&self) -> Time {
-        self.deadline
-    }
 }
 
 impl<T: Default> Flow<T> {

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use weir_wire::{FlowKey, Time, protocol};
 
 use crate::attempt::{Attempt, ShortKey};
-use crate::table::Table;
-use crate::{Config, Connection, Flow};
+use crate::table::{Entry, Table, hash_of};
+use crate::whole::Whole;
+use crate::{Config, Connection, Flow, allocation, prefetch};
 
 /// What the layers above keep for each flow.
 pub trait Attachment: Default {
@@ -17,17 +18,23 @@ pub trait Attachment: Default {
 #[derive(Clone, Copy, Debug)]
 pub struct Position(usize);
 
-/// Where a flow will probably be found. Only a hint.
-#[derive(Clone, Copy, Debug)]
+/// Where the flow with some key will probably be found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Chain {
-    index: usize,
-    of_attempts: bool,
+    /// Of the key. The rest is only a hint.
+    hash: u32,
+    index: u32,
+}
+
+impl Chain {
+    /// Marks an index as that of an attempt. So a chain fits one register.
+    const ATTEMPT: u32 = 1 << 31;
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[repr(C)] // so that what every packet reads comes first
 pub struct Flows<T> {
-    whole: Table<Flow<T>>,
+    whole: Table<Whole<T>>,
     short_attempts: Table<Attempt<ShortKey>>,
     /// IPv6, or in a tunnel or a tracked VLAN.
     long_attempts: Table<Attempt<FlowKey>>,
@@ -49,38 +56,50 @@ impl<T: Attachment> Flows<T> {
         self.whole.find(key).map(Position)
     }
 
-    /// The first of two steps that bring a flow into the cache ahead of [`Self::find`] or, for a
+    /// The same, with what [`Self::prefetch_chain`] gave for `key`.
+    #[inline(always)]
+    pub fn find_in(&self, chain: Chain, key: &FlowKey) -> Option<Position> {
+        self.whole.find_by_hash(key, chain.hash).map(Position)
+    }
+
+    /// The first of three steps that bring a flow into the cache ahead of [`Self::find`] or, for a
     /// packet with SYN, of [`Self::take_attempt`].
     #[inline(always)]
     pub fn prefetch_chain(&self, key: &FlowKey, has_syn: bool) -> Option<Chain> {
-        let whole = self.whole.prefetch_chain(key);
+        let hash = hash_of(key);
+        let whole = self.whole.prefetch_chain(hash);
         if has_syn && let Some(short) = ShortKey::of(key) {
-            return Some(Chain {
-                index: self.short_attempts.prefetch_chain(&short)?,
-                of_attempts: true,
-            });
+            let index = self.short_attempts.prefetch_chain(hash_of(&short))? as u32;
+            return Some(Chain { hash, index: index | Chain::ATTEMPT });
         }
-        Some(Chain { index: whole?, of_attempts: false })
+        Some(Chain { hash, index: whole? as u32 })
     }
 
     /// The second step, a little later.
-    #[inline]
-    pub fn prefetch_flow(&self, chain: Chain) {
-        if chain.of_attempts {
-            self.short_attempts.prefetch_entry(chain.index);
-        } else {
-            self.whole.prefetch_entry(chain.index);
+    #[inline(always)]
+    pub fn prefetch_entry(&self, Chain { index, .. }: Chain) {
+        match index.checked_sub(Chain::ATTEMPT) {
+            Some(index) => self.short_attempts.prefetch_entry(index as usize),
+            None => self.whole.prefetch_entry(index as usize),
+        }
+    }
+
+    /// The third.
+    #[inline(always)]
+    pub fn prefetch_flow(&self, Chain { hash, index }: Chain) {
+        if let Some(position) = self.whole.search(index as usize, |it| it.may_have(hash)) {
+            prefetch(self.get(Position(position)));
         }
     }
 
     #[inline]
     pub fn get(&self, position: Position) -> &Flow<T> {
-        self.whole.get(position.0)
+        &self.whole.get(position.0).flow
     }
 
     #[inline(always)]
     pub fn update<R>(&mut self, position: Position, change: impl FnOnce(&mut Flow<T>) -> R) -> R {
-        let flow = self.whole.get_mut(position.0);
+        let flow = &mut *self.whole.get_mut(position.0).flow;
         let deadline = flow.deadline;
         let result = change(flow);
         if flow.deadline < deadline {
@@ -90,7 +109,7 @@ impl<T: Attachment> Flows<T> {
     }
 
     pub fn remove(&mut self, position: Position) -> Flow<T> {
-        self.whole.remove(position.0)
+        *self.whole.remove(position.0).flow
     }
 
     /// Removes a compressed attempt, and expands it.
@@ -111,7 +130,7 @@ impl<T: Attachment> Flows<T> {
             && flow.tcp.as_ref().and_then(Connection::as_attempt).is_some()
             && flow.attached.is_blank();
         if !may_compress || self.store_compressed(&flow, config).is_none() {
-            self.whole.insert(flow);
+            self.whole.insert(Whole::new(flow));
         }
     }
 
@@ -136,7 +155,10 @@ impl<T: Attachment> Flows<T> {
 
     /// Removes one flow whose deadline is before `now`.
     pub fn pop_expired(&mut self, now: Time, config: &Config) -> Option<Flow<T>> {
-        self.whole.pop_expired(now).or_else(|| self.pop_expired_attempt(now, config))
+        self.whole
+            .pop_expired(now)
+            .map(|it| *it.flow)
+            .or_else(|| self.pop_expired_attempt(now, config))
     }
 
     pub fn pop_expired_attempt(&mut self, now: Time, config: &Config) -> Option<Flow<T>> {
@@ -148,7 +170,7 @@ impl<T: Attachment> Flows<T> {
 
     /// Removes any one flow.
     pub fn pop(&mut self, config: &Config) -> Option<Flow<T>> {
-        (self.whole.pop())
+        (self.whole.pop().map(|it| *it.flow))
             .or_else(|| Some(self.short_attempts.pop()?.expand(&config.timeouts)))
             .or_else(|| Some(self.long_attempts.pop()?.expand(&config.timeouts)))
     }
@@ -169,29 +191,29 @@ impl<T: Attachment> Flows<T> {
 
     /// Joins another copy of the same flows, which differs only in what is attached to them.
     pub fn merge(&mut self, mut other: Self, mut join: impl FnMut(&mut T, T)) {
-        while let Some(flow) = other.whole.pop() {
-            if let Some(position) = self.whole.find(&flow.key) {
-                join(&mut self.whole.get_mut(position).attached, flow.attached);
+        while let Some(whole) = other.whole.pop() {
+            if let Some(position) = self.whole.find(whole.key()) {
+                join(&mut self.whole.get_mut(position).flow.attached, whole.flow.attached);
                 continue;
             }
             // This copy could compress the flow, having attached nothing to it.
-            match ShortKey::of(&flow.key) {
+            match ShortKey::of(whole.key()) {
                 Some(short) => drop(self.short_attempts.take(&short)),
-                None => drop(self.long_attempts.take(&flow.key)),
+                None => drop(self.long_attempts.take(whole.key())),
             }
-            self.whole.insert(flow);
+            self.whole.insert(whole);
         }
     }
 
     /// Whether decoded flows hold what the code relies on.
     pub fn is_sound(&self) -> bool {
-        self.whole.iter().filter_map(|flow| flow.tcp.as_ref()).all(Connection::is_sound)
+        self.whole.iter().filter_map(|it| it.flow.tcp.as_ref()).all(Connection::is_sound)
     }
 
-    /// The table of whole flows, without what those own.
+    /// The whole flows and their table, without what they own.
     #[inline]
     pub fn table_size(&self) -> usize {
-        self.whole.heap_size()
+        self.whole.heap_size() + self.whole.len() * allocation(size_of::<Flow<T>>())
     }
 
     #[inline]

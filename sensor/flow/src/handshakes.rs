@@ -73,7 +73,6 @@ impl<K: AttemptKey> Syn<K> {
 impl<K: AttemptKey> Entry for Syn<K> {
     type Key = K;
     const CHAINS: usize = 2;
-    const GROUP: usize = 32;
 
     fn key(&self) -> &K {
         &self.key

@@ -17,6 +17,7 @@ mod stream;
 mod table;
 mod tcp;
 mod timeouts;
+mod whole;
 mod workspace;
 
 pub use config::Config;

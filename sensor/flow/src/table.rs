@@ -20,17 +20,33 @@ use paged::Paged;
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
 const NONE: u32 = u32::MAX;
+/// Entries that share one bound on their deadlines. Most tables hold fewer, and so need no tree of bounds.
+const GROUP: usize = 32;
 
 pub(crate) trait Entry {
     type Key: Hash + Eq;
     /// Chains for each four entries. More make them shorter, and cost 4 bytes each.
     const CHAINS: usize = 8;
-    /// Entries that share one bound on their deadlines.
-    const GROUP: usize = 8;
 
     fn key(&self) -> &Self::Key;
     /// The entry has expired once the time is later than this.
     fn deadline(&self) -> Time;
+
+    #[inline(always)]
+    fn hash(&self) -> u32 {
+        hash_of(self.key())
+    }
+
+    /// False only if its key has another hash.
+    #[inline(always)]
+    fn may_have(&self, _hash: u32) -> bool {
+        true
+    }
+}
+
+#[inline(always)]
+pub(crate) fn hash_of(key: &impl Hash) -> u32 {
+    HASHER.hash_one(key) as u32
 }
 
 #[derive(Clone, Debug)]
@@ -63,12 +79,21 @@ impl<E: Entry> Table<E> {
 
     #[inline(always)]
     pub fn find(&self, key: &E::Key) -> Option<usize> {
-        let mut at = self.chains[self.chain_for(key)?];
+        (self.len() > 0).then(|| self.find_by_hash(key, hash_of(key)))?
+    }
+
+    #[inline(always)]
+    pub fn find_by_hash(&self, key: &E::Key, hash: u32) -> Option<usize> {
+        self.search(self.chain_for(hash)?, |entry| entry.may_have(hash) && entry.key() == key)
+    }
+
+    /// Finds nothing if the chain is no longer there.
+    #[inline(always)]
+    pub fn search(&self, chain: usize, is_it: impl Fn(&E) -> bool) -> Option<usize> {
+        let mut at = *self.chains.get(chain)?;
         while at != NONE {
             let slot = &self.slots[at as usize];
-            // It is probably the one, so let the rest of it come along with the key.
-            prefetch(slot);
-            if slot.entry.key() == key {
+            if is_it(&slot.entry) {
                 return Some(at as usize);
             }
             at = slot.next;
@@ -76,17 +101,17 @@ impl<E: Entry> Table<E> {
         None
     }
 
-    /// Asks the processor for the head of the key's chain.
+    /// Asks the processor for the head of the chain for `hash`.
     #[inline(always)]
-    pub fn prefetch_chain(&self, key: &E::Key) -> Option<usize> {
-        self.chain_for(key).inspect(|&chain| prefetch(&self.chains[chain]))
+    pub fn prefetch_chain(&self, hash: u32) -> Option<usize> {
+        self.chain_for(hash).inspect(|&chain| prefetch(&self.chains[chain]))
     }
 
-    /// Asks for the first entry of a chain, if there still is such a chain.
+    /// Asks for the first entry of a chain.
     #[inline(always)]
     pub fn prefetch_entry(&self, chain: usize) {
-        if chain < self.chains.len() && self.chains[chain] != NONE {
-            prefetch(&self.slots[self.chains[chain] as usize]);
+        if let Some(slot) = self.chains.get(chain).and_then(|&at| self.slots.get(at as usize)) {
+            prefetch(slot);
         }
     }
 
@@ -102,7 +127,7 @@ impl<E: Entry> Table<E> {
     }
 
     pub fn hasten(&mut self, position: usize) {
-        self.deadlines.lower(position / E::GROUP, self.get(position).deadline());
+        self.deadlines.lower(position / GROUP, self.get(position).deadline());
     }
 
     /// The key must be absent.
@@ -152,7 +177,7 @@ impl<E: Entry> Table<E> {
     pub fn pop_expired(&mut self, now: Time) -> Option<E> {
         while let Some(group) = self.deadlines.due(now) {
             let mut bound = Time::MAX;
-            for position in group * E::GROUP..self.len().min((group + 1) * E::GROUP) {
+            for position in group * GROUP..self.len().min((group + 1) * GROUP) {
                 let deadline = self.get(position).deadline();
                 if deadline < now {
                     return Some(self.remove(position));
@@ -182,29 +207,25 @@ impl<E: Entry> Table<E> {
     }
 
     #[inline(always)]
-    fn chain_for(&self, key: &E::Key) -> Option<usize> {
-        match self.chains.len() {
-            0 => None,
-            1 => Some(0),
-            _ => Some(self.chain_of(key)),
-        }
+    fn chain_for(&self, hash: u32) -> Option<usize> {
+        (self.chains.len() > 0).then(|| self.chain_of(hash))
     }
 
     #[inline(always)]
-    fn chain_of(&self, key: &E::Key) -> usize {
+    fn chain_of(&self, hash: u32) -> usize {
         let mask = self.chains.len().next_power_of_two() - 1;
-        let chain = HASHER.hash_one(key) as usize & mask;
+        let chain = hash as usize & mask;
         if chain < self.chains.len() { chain } else { chain & mask >> 1 }
     }
 
     fn link(&mut self, position: usize) {
-        let chain = self.chain_of(self.get(position).key());
+        let chain = self.chain_of(self.get(position).hash());
         self.slots[position].next = std::mem::replace(&mut self.chains[chain], position as u32);
     }
 
     /// Makes the link that leads to `position` lead to `target`.
     fn redirect(&mut self, position: usize, target: u32) {
-        let chain = self.chain_of(self.get(position).key());
+        let chain = self.chain_of(self.get(position).hash());
         let mut at = self.chains[chain] as usize;
         if at == position {
             self.chains[chain] = target;

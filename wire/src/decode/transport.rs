@@ -19,15 +19,17 @@ pub enum Transport<'a> {
 }
 
 /// A header and the payload after it.
-type Parsed<'a> = Result<(Transport<'a>, &'a [u8]), Malformed>;
+type Parsed<'a, H = Transport<'a>> = Result<(H, &'a [u8]), Malformed>;
 
 impl<'a> Transport<'a> {
     #[inline(always)]
     pub(super) fn parse(ip: &Ip<'a>) -> (Self, &'a [u8]) {
         let bytes = ip.payload();
         let parsed = match ip.protocol() {
-            protocol::TCP => Tcp::parse(bytes),
-            protocol::UDP => Udp::parse(bytes, ip.missing()),
+            protocol::TCP => Tcp::parse(bytes).map(|(tcp, rest)| (Self::Tcp(tcp), rest)),
+            protocol::UDP => {
+                Udp::parse(bytes, ip.missing()).map(|(udp, rest)| (Self::Udp(udp), rest))
+            }
             protocol::ICMP => Icmp::parse(bytes, false),
             protocol::ICMPV6 => Icmp::parse(bytes, true),
             protocol::SCTP => Sctp::parse(bytes),
@@ -75,14 +77,14 @@ impl<'a> Tcp<'a> {
     const FIXED_HEADER: usize = 20;
 
     #[inline(always)]
-    fn parse(bytes: &'a [u8]) -> Parsed<'a> {
+    pub(super) fn parse(bytes: &'a [u8]) -> Parsed<'a, Self> {
         let (fixed, _) = take::<{ Tcp::FIXED_HEADER }>(bytes, Malformed::TcpTruncated)?;
         let length = usize::from(fixed[12] >> 4) * 4;
         if length < fixed.len() {
             return Err(Malformed::TcpHeaderLength);
         }
         let (header, payload) = bytes.split_at_checked(length).ok_or(Malformed::TcpTruncated)?;
-        Ok((Transport::Tcp(Self { header }), payload))
+        Ok((Self { header }, payload))
     }
 
     port_accessors!();
@@ -152,12 +154,12 @@ pub struct Udp<'a> {
 }
 
 impl<'a> Udp<'a> {
-    #[inline]
-    fn parse(bytes: &'a [u8], missing: usize) -> Parsed<'a> {
+    #[inline(always)]
+    pub(super) fn parse(bytes: &'a [u8], missing: usize) -> Parsed<'a, Self> {
         let (header, rest) = take::<8>(bytes, Malformed::UdpTruncated)?;
         let length = usize::from(be16(header, 4)).checked_sub(header.len());
         let length = length.filter(|&n| n <= rest.len() + missing).ok_or(Malformed::UdpLength)?;
-        Ok((Transport::Udp(Self { header }), &rest[..length.min(rest.len())]))
+        Ok((Self { header }, &rest[..length.min(rest.len())]))
     }
 
     port_accessors!();

@@ -96,7 +96,7 @@ impl Sender {
 
     /// As [`Sender::push`] for each.
     #[inline(always)]
-    pub fn push_all<'a>(&mut self, mut packets: impl Iterator<Item = Placed<'a>> + Clone) {
+    pub fn push_all<'a>(&mut self, mut packets: impl Iterator<Item = Placed<'a>>) {
         loop {
             let (origin, mut latest) = (self.origin(), None);
             let goes_on = self.skew == self.open_skew;

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::guard::padded;
 use super::{Entry, Lists};
 use crate::program::Block;
 
@@ -36,7 +35,7 @@ struct Probe {
 
 impl Probe {
     /// Also gives the 16 bytes that it would see in a block with that pattern.
-    fn of(place: Place, pattern: &[u8]) -> (Self, [u8; WIDEST]) {
+    fn of(place: Place, pattern: &[u8]) -> (Self, u128) {
         let (offset, start) = match place {
             Place::Offset(offset) => (offset, 0),
             Place::End => (u8::MAX, WIDEST - pattern.len()),
@@ -47,7 +46,7 @@ impl Probe {
         bytes[start..][..pattern.len()].copy_from_slice(pattern);
         let salt =
             (u64::from(offset) << 8 | pattern.len() as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        (Self { offset, mask: halves(&mask), salt }, bytes)
+        (Self { offset, mask: halves(u128::from_le_bytes(mask)), salt }, u128::from_le_bytes(bytes))
     }
 
     fn hash(&self, [low, high]: [u64; 2]) -> u64 {
@@ -56,8 +55,7 @@ impl Probe {
     }
 }
 
-fn halves(bytes: &[u8; WIDEST]) -> [u64; 2] {
-    let whole = u128::from_le_bytes(*bytes);
+fn halves(whole: u128) -> [u64; 2] {
     [whole as u64, (whole >> 64) as u64]
 }
 
@@ -94,7 +92,7 @@ impl Anchors {
             }
             let (probe, bytes) = Probe::of(place, pattern);
             probes.push(probe);
-            entries.push((probe.hash(halves(&bytes)), entry));
+            entries.push((probe.hash(halves(bytes)), entry));
         }
         probes.sort_unstable();
         probes.dedup();
@@ -126,31 +124,34 @@ impl Anchors {
         }
     }
 
+    /// `head` is that of the block's outline.
     #[inline(always)]
-    pub fn scan(&self, block: Block, found: &mut impl FnMut(&[Entry])) {
+    pub fn scan(&self, block: Block, head: u128, found: &mut impl FnMut(&[Entry])) {
         if !self.at_start.is_empty() && block.base == 0 {
-            self.look_up(&self.at_start, halves(&padded(block.bytes)), found);
+            self.look_up(&self.at_start, halves(head), found);
         }
         if !self.offsets.is_empty() && block.base <= LAST_OFFSET {
-            let head: [u8; LAST_OFFSET + 4] = padded(block.bytes);
+            let byte = |at: usize| block.bytes.get(at).copied().unwrap_or(0);
+            let mut first = [0; LAST_OFFSET + 4];
+            first[..WIDEST].copy_from_slice(&head.to_le_bytes());
+            first[WIDEST..].copy_from_slice(&[byte(WIDEST), byte(WIDEST + 1), byte(WIDEST + 2)]);
             for (offset, probes) in &self.offsets {
                 // An offset before the window wraps around, which at worst gives a false candidate.
                 let at = usize::from(*offset).wrapping_sub(block.base) % (LAST_OFFSET + 1);
-                let opening = |index: usize| self.openings[usize::from(head[at + index])][index];
+                let opening = |index: usize| self.openings[usize::from(first[at + index])][index];
                 if (opening(0) & opening(1)) >> (offset % 16) & 1 == 1 {
-                    let four = [head[at], head[at + 1], head[at + 2], head[at + 3]];
+                    let four = [first[at], first[at + 1], first[at + 2], first[at + 3]];
                     let probes = &self.at_offset[probes.start.into()..probes.end.into()];
                     self.look_up(probes, [u32::from_le_bytes(four).into(), 0], found);
                 }
             }
         }
         if !self.at_end.is_empty() {
-            let tail = halves(&block.bytes.last_chunk().copied().unwrap_or_else(|| {
-                let mut tail = [0; WIDEST];
-                tail[WIDEST - block.bytes.len()..].copy_from_slice(block.bytes);
-                tail
-            }));
-            self.look_up(&self.at_end, tail, found);
+            let tail = match block.bytes.last_chunk() {
+                Some(&last) => u128::from_le_bytes(last),
+                None => head.unbounded_shl(8 * (WIDEST - block.bytes.len()) as u32),
+            };
+            self.look_up(&self.at_end, halves(tail), found);
         }
     }
 

@@ -47,7 +47,7 @@ impl Guard {
     #[inline(always)]
     pub fn admits(&self, outline: &Outline) -> bool {
         let differences =
-            (outline.head ^ u128::from_ne_bytes(self.value)) & u128::from_ne_bytes(self.mask);
+            (outline.head ^ u128::from_le_bytes(self.value)) & u128::from_le_bytes(self.mask);
         (differences & outline.known == 0)
             & (self.least <= outline.length)
             & (outline.length <= self.most)
@@ -56,7 +56,8 @@ impl Guard {
 
 /// The part of a block that guards look at.
 pub struct Outline {
-    head: u128,
+    /// The first bytes, lowest first, and zeros for those that it lacks.
+    pub head: u128,
     /// A later window of a body does not show how the body began.
     known: u128,
     length: u32,
@@ -66,19 +67,36 @@ impl Outline {
     #[inline(always)]
     pub fn of(block: Block) -> Self {
         Self {
-            head: u128::from_ne_bytes(padded(block.bytes)),
+            head: head_of(block.bytes),
             known: if block.base == 0 { u128::MAX } else { 0 },
             length: (block.base + block.bytes.len()).min(u32::MAX as usize) as u32,
         }
     }
 }
 
-/// The first `N` bytes, or as many as there are and then zeros.
+/// A short block is read from both ends: reading a padded copy would have to wait for the copy.
 #[inline(always)]
-pub fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
-    bytes.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; N];
-        padded[..bytes.len()].copy_from_slice(bytes);
-        padded
-    })
+fn head_of(bytes: &[u8]) -> u128 {
+    #[inline(always)]
+    fn from_ends<const N: usize>(bytes: &[u8], read: impl Fn([u8; N]) -> u128) -> Option<u128> {
+        Some(read(*bytes.first_chunk()?) | read(*bytes.last_chunk()?) << (8 * (bytes.len() - N)))
+    }
+    (bytes.first_chunk().copied().map(u128::from_le_bytes))
+        .or_else(|| from_ends(bytes, |word| u64::from_le_bytes(word).into()))
+        .or_else(|| from_ends(bytes, |word| u32::from_le_bytes(word).into()))
+        .unwrap_or_else(|| bytes.iter().rfold(0, |head, &byte| head << 8 | u128::from(byte)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_head_of_a_block_of_any_length_is_its_first_bytes() {
+        let bytes: Vec<u8> = (1..=20).collect();
+        for length in 0..=bytes.len() {
+            let padded = [&bytes[..length], &[0; WIDTH]].concat();
+            assert_eq!(head_of(&bytes[..length]).to_le_bytes(), padded[..WIDTH]);
+        }
+    }
 }

@@ -96,7 +96,8 @@ impl Flow {
         let Self { detector, scratch, marks, .. } = self;
         match hint {
             Some(hint) => {
-                detector.begin(scratch, (&subject, hint), None, marks, None, &mut matches).finish()
+                let (hinted, state) = ((&subject, hint), (marks, None));
+                detector.commit_visiting(scratch, hinted, None, state, &mut matches, |_, _| {});
             }
             None => detector.inspect(scratch, &subject, marks, None, &mut matches),
         }

@@ -30,3 +30,16 @@ fn a_hint_from_another_worker_is_not_believed() {
     assert_eq!(sids(&mut flow, 8, false, &mut RouteHint::default()), [3]);
     assert_eq!(sids(&mut flow, 7, false, hint), [1]);
 }
+
+#[test]
+fn a_hint_knows_whether_news_are_needed_only_for_the_state_that_it_saw() {
+    let rules = "alert udp any any -> any 7 (flow:established; ttl:>0; sid:1;)";
+    let (mut flow, hint) = (Flow::new(&parse(rules)), &mut RouteHint::default());
+    let answers = |hint: &RouteHint| [false, true].map(|state| hint.needs_news(state, None));
+    assert_eq!(answers(hint), [None, None]);
+    sids(&mut flow, 7, false, hint);
+    assert_eq!(answers(hint), [Some(true), None]);
+    sids(&mut flow, 7, true, hint);
+    assert_eq!(answers(hint), [None, Some(false)]);
+    assert_eq!(hint.needs_news(true, Some(weir_app::Protocol::Dns)), None);
+}

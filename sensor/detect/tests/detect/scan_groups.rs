@@ -13,7 +13,7 @@ fn names(rule: &str) -> Vec<String> {
 
 #[test]
 fn a_rule_is_in_the_groups_where_its_clue_is_searched_for() {
-    let cases: [(_, _, &[_]); 7] = [
+    let cases: [(_, _, &[_]); 9] = [
         ("tcp", r#"flow:to_client; content:"abc";"#, &["tcp to client"]),
         ("udp", r#"content:"abc";"#, &["udp to server", "udp to client"]),
         (
@@ -31,6 +31,8 @@ fn a_rule_is_in_the_groups_where_its_clue_is_searched_for() {
             r#"flow:to_server; dns.query; dotprefix; content:".a.test";"#,
             &["dns.query to server"],
         ),
+        ("http", r#"http.response_body; content:"abc";"#, &["file.data to client"]),
+        ("http", r#"http.request_body; content:"abc";"#, &["http.request_body to server"]),
         ("tcp", "flags:S;", &[]),
         ("tcp", r#"content:"abc"; no_such_keyword;"#, &[]),
     ];

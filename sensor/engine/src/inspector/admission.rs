@@ -1,6 +1,6 @@
 //! The life of a flow: found or begun, advanced by each packet, and ended.
 
-use weir_flow::{Arrival, Connection, Flow, Incomplete, Position, State as FlowState};
+use weir_flow::{Arrival, Chain, Connection, Flow, Incomplete, Position, State as FlowState};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::{Direction, FlowKey, Packet, Tcp, Time, Transport, protocol};
 
@@ -55,7 +55,7 @@ impl Inspector {
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
         match key_of(packet, self.workspace.config.by_vlan) {
-            Some(key) => self.admit_by_key(state, packet, &key, provenance, hits),
+            Some(key) => self.admit_by_key(state, packet, (&key, None), provenance, hits),
             None => self.admit_flowless(state, packet, provenance, hits),
         }
     }
@@ -65,14 +65,17 @@ impl Inspector {
         &mut self,
         state: &mut State,
         packet: &Packet<'_>,
-        &(key, sender): &(FlowKey, usize),
+        (&(key, sender), chain): (&(FlowKey, usize), Option<Chain>),
         provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
         let config = &self.workspace.config;
         let (time, length) = (provenance.placed.frame.time, provenance.length);
         let arrival = Arrival { packet, key, sender, time, length, midstream: config.midstream };
-        let position = state.flows.find(&key);
+        let position = match chain {
+            Some(chain) => state.flows.find_in(chain, &key),
+            None => state.flows.find(&key),
+        };
         let changed = (packet.tcp().filter(|_| self.takes_census))
             .is_some_and(|header| self.note_handshake(state, position, header, &arrival));
         let is_current =

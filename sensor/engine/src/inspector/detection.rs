@@ -12,7 +12,7 @@ use super::hits::{Moment, Sighting};
 use super::{Inspector, Provenance};
 use crate::lending::Loan;
 use crate::report::Tally;
-use crate::session::{Detected, Rest, Session};
+use crate::session::{Detected, Session};
 
 /// Suricata's protocol for IPv6 fragments, since only their datagram shows the real one.
 const IPV6_FRAGMENT: u8 = 44;
@@ -152,12 +152,8 @@ impl Inspector {
         if has_news || !self.rules.detector.rests_on(&session.marks) {
             return false;
         }
-        match session.rest[side] {
-            Some(rest) if (rest.established, rest.app) == (established, session.protocol()) => {
-                rest.needs_news
-            }
-            _ => self.ask_whether_to_rest(flow, tracked),
-        }
+        let known = session.routes[side].needs_news(established, session.protocol());
+        known.unwrap_or_else(|| self.ask_whether_to_rest(flow, tracked))
     }
 
     #[inline(never)]
@@ -166,9 +162,7 @@ impl Inspector {
         let (app, class) = (flow.attached.protocol(), self.class_of(flow));
         let subject = Subject { established, app, ..subject_of(flow, direction, class, flow.last) };
         let hint = &mut flow.attached.routes[direction.index()];
-        let needs_news = self.rules.detector.needs_news(&mut self.scratch, &subject, hint);
-        flow.attached.rest[direction.index()] = Some(Rest { established, app, needs_news });
-        needs_news
+        self.rules.detector.needs_news(&mut self.scratch, &subject, hint)
     }
 
     #[inline(never)]
@@ -253,7 +247,10 @@ impl Inspector {
             .map_or_else(Runs::new, |tcp| tcp.raw(direction, reach));
         let protocol_detected = detected != shown && detected != Detected::Pending;
         let app = session.protocol();
-        let subject = Subject { stream: &runs, stream_due, app, protocol_detected, ..subject };
+        // In place: a copy would have to wait for what was just written in small parts.
+        let mut subject = subject;
+        (subject.stream, subject.stream_due) = (&runs, stream_due);
+        (subject.app, subject.protocol_detected) = (app, protocol_detected);
         let hinted = (&subject, &mut session.routes[direction.index()]);
         let has_panicked = !self.detect(hinted, &mut session.marks, session.app.as_mut(), loan);
         if !self.matches.is_empty() {
@@ -328,16 +325,23 @@ impl Inspector {
             (&self.rules.detector, &mut self.scratch, &mut self.matches);
         let candidates = loan.and_then(|loan| loan.redeem(subject, scratch));
         self.tallies.add(Tally::ScansKept, candidates.is_some());
-        let mut commit =
-            detector.begin(scratch, (subject, hint), candidates, marks, app.as_deref(), matches);
-        let changed =
-            app.zip(subject.direction).filter(|(app, direction)| app.has_news(*direction));
-        let is_sound = changed.is_none_or(|(app, direction)| {
-            let scratch = &mut self.app_scratch;
-            let visit = || app.visit_changed(direction, scratch, |changed| commit.visit(changed));
-            catch_unwind(AssertUnwindSafe(visit)).is_ok()
-        });
-        commit.finish();
+        let (hinted, mut is_sound) = ((subject, hint), true);
+        detector.commit_visiting(
+            scratch,
+            hinted,
+            candidates,
+            (marks, app),
+            matches,
+            |app, commit| {
+                let Some(direction) = subject.direction.filter(|&way| app.has_news(way)) else {
+                    return;
+                };
+                let scratch = &mut self.app_scratch;
+                let visit =
+                    || app.visit_changed(direction, scratch, |changed| commit.visit(changed));
+                is_sound = catch_unwind(AssertUnwindSafe(visit)).is_ok();
+            },
+        );
         self.meter.end_rule_work(began);
         is_sound
     }

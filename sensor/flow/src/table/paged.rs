@@ -20,9 +20,17 @@ impl<T, const PAGE: usize> Default for Paged<T, PAGE> {
 }
 
 impl<T, const PAGE: usize> Paged<T, PAGE> {
+    /// The room grows by at least a cache line's worth.
+    const LEAST: usize = 64_usize.div_ceil(size_of::<T>());
+
     #[inline]
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    #[inline(always)]
+    pub fn get(&self, index: usize) -> Option<&T> {
+        self.first.get(index).or_else(|| (index < self.len).then(|| &self[index]))
     }
 
     pub fn push(&mut self, item: T) {
@@ -31,7 +39,7 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
         }
         let page = self.rest.last_mut().unwrap_or(&mut self.first);
         if page.len() == page.capacity() {
-            page.reserve_exact((self.len / 4).clamp(1, PAGE - page.len()));
+            page.reserve_exact((self.len / 4).max(Self::LEAST).min(PAGE - page.len()));
         }
         page.push(item);
         self.len += 1;
@@ -41,7 +49,7 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
         self.len = self.len.checked_sub(1)?;
         let Some(page) = self.rest.last_mut() else {
             let item = self.first.pop();
-            if self.len * 2 < self.first.capacity() {
+            if (self.len + Self::LEAST) * 2 <= self.first.capacity() {
                 self.first.shrink_to(self.len + self.len / 4);
             }
             return item;

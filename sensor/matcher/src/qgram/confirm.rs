@@ -10,6 +10,7 @@ const BUDGET_PER_BYTE: usize = 16;
 const BUDGET_PER_BLOCK: usize = 4096;
 /// Comparing this many bytes counts as one more try.
 const BYTES_PER_TRY: usize = 8;
+const PREFETCHED: usize = 64;
 
 /// Eight bytes from `at`, zero past the end.
 #[inline(always)]
@@ -132,6 +133,11 @@ impl<'a> Check<'a> {
     /// Reports the patterns that have a piece at one of `places`, which rise.
     #[inline(always)]
     pub fn places(&mut self, candidates: &Candidates, places: &[u32]) -> Result<(), Exhausted> {
+        // Their lists are seldom in the first cache, and each would be waited for in turn.
+        for &at in places.iter().take(PREFETCHED).skip(1) {
+            let list = candidates.lists.get(candidates.key.slot(self.block, at as usize));
+            branches::prefetch_read_data::<_, 0>(list.as_ptr());
+        }
         // Padding makes long runs of places that look alike. If the samples settled one, they settle the next.
         let mut settled = None;
         for at in places.iter().map(|&at| at as usize) {

@@ -1,5 +1,7 @@
 //! Divides patterns among the filters that are cheapest for them on this CPU.
 
+use smallvec::SmallVec;
+
 use super::Member;
 use super::confirm::{Check, Exhausted};
 use super::rarity::Rarity;
@@ -26,7 +28,7 @@ pub fn choose(members: &[Member<'_>], rarity: &Rarity, most: Instructions) -> Bo
     Box::new(Sieves::leaving(0, members, rarity, Portable).0)
 }
 
-pub struct Sieves<L>(Vec<Sieve<L>>);
+pub struct Sieves<L>(SmallVec<[Sieve<L>; 1]>);
 
 impl<L: Lanes> Sieves<L> {
     /// Also gives the patterns that are better left to another filter, whose pass holds `few`.
@@ -36,7 +38,7 @@ impl<L: Lanes> Sieves<L> {
         rarity: &Rarity,
         simd: L,
     ) -> (Self, Vec<Member<'a>>) {
-        let (mut sieves, mut rest) = (Vec::new(), members.to_vec());
+        let (mut sieves, mut rest) = (SmallVec::new(), members.to_vec());
         for shape in [Shape::LONG, Shape::MEDIUM, Shape::SHORT, Shape::SINGLE] {
             let refused = rest.iter().filter(|(_, bytes, _)| !shape.admits(bytes)).count();
             // The cost of this sieve's pass, in patterns of the other filter.

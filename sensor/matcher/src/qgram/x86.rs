@@ -5,6 +5,8 @@ mod bloom;
 mod buckets;
 mod nibbles;
 
+use smallvec::SmallVec;
+
 use super::Member;
 use super::confirm::{Check, Exhausted};
 use super::passes::{Passes, Sieves};
@@ -27,13 +29,17 @@ pub fn passes(
     }
     let simd = Avx2::detect().filter(|_| most >= Instructions::Avx2)?;
     let (sieves, rest) = Sieves::leaving(nibbles::CAPACITY, members, rarity, simd);
-    Some(Box::new(ForAvx2 { simd, sieves, nibbles: Nibbles::divide(&rest, rarity) }))
+    Some(Box::new(ForAvx2 {
+        simd,
+        sieves,
+        nibbles: Nibbles::divide(&rest, rarity).into_iter().collect(),
+    }))
 }
 
 struct ForAvx2 {
     simd: Avx2,
     sieves: Sieves<Avx2>,
-    nibbles: Vec<Nibbles>,
+    nibbles: SmallVec<[Nibbles; 1]>,
 }
 
 impl Passes for ForAvx2 {
