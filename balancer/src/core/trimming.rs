@@ -1,10 +1,12 @@
 //! Which packets lose their payload on the way to a sensor. See docs/trimming.md.
 
+mod allowance;
 mod table;
 
 use weir_wire::trim::{self, Identity, MIN_PAYLOAD, Notice};
 use weir_wire::{BUCKETS, Frame, Packet, Placed, Tcp, Time, Transport, Tunnels};
 
+use allowance::{Allowances, Sign};
 use table::{Entry, Table};
 
 /// Remembers recent SYNs by hash. One that shares a slot voids a notice in vain, which is repeated.
@@ -49,6 +51,7 @@ pub(super) struct Trimmer {
     doubts: Box<[Time]>,
     /// It follows flows that have no notice yet, so as to ask about them.
     pub asks: bool,
+    allowances: Allowances,
     pub savings: Savings,
 }
 
@@ -64,6 +67,7 @@ impl Trimmer {
             openings: vec![Time::ZERO; OPENINGS].into(),
             doubts: vec![Time::ZERO; BUCKETS].into(),
             asks: false,
+            allowances: Allowances::default(),
             savings: Savings::default(),
         })
     }
@@ -115,12 +119,19 @@ impl Trimmer {
         {
             let bytes = (placed.frame.data.len() - frame.data.len()) as u64;
             self.savings = self.savings.plus(Savings { packets: 1, bytes });
+            entry.asked_for.into_iter().for_each(|sign| self.allowances.earn(sign, bytes));
             return Verdict::Trimmed(frame);
         }
-        if self.asks && deserves_question(entry, packet.payload) {
-            Verdict::Ask
-        } else {
-            Verdict::Whole
+        if !self.asks {
+            return Verdict::Whole;
+        }
+        self.allowances.note_whole(packet.payload.len() as u64);
+        match sign_of_transfer(entry, packet.payload) {
+            Some(sign) if self.allowances.spend(sign) => {
+                entry.asked_for = Some(sign);
+                Verdict::Ask
+            }
+            _ => Verdict::Whole,
         }
     }
 
@@ -154,7 +165,7 @@ fn is_syn(packet: &Packet<'_>) -> bool {
 }
 
 /// Counts a payload that is sent whole. A wrong guess costs a wait, and changes no result.
-fn deserves_question(entry: &mut Entry, payload: &[u8]) -> bool {
+fn sign_of_transfer(entry: &mut Entry, payload: &[u8]) -> Option<Sign> {
     // TLS application data of 4 KiB or more: the handshake is over, and a transfer begins.
     let begins_transfer =
         entry.questions == 0 && matches!(payload, [0x17, 3, 1..=4, 0x10..=0xff, ..]);
@@ -162,5 +173,5 @@ fn deserves_question(entry: &mut Entry, payload: &[u8]) -> bool {
     let is_due = entry.questions < MOST_QUESTIONS
         && (begins_transfer || entry.whole_bytes >= FIRST_QUESTION << (3 * entry.questions));
     entry.questions += u8::from(is_due);
-    is_due
+    is_due.then_some(if begins_transfer { Sign::LongRecord } else { Sign::Volume })
 }

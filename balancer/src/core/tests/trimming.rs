@@ -158,6 +158,29 @@ fn a_file_waits_for_the_answer_about_a_long_transfer_but_not_for_ever() {
 }
 
 #[test]
+fn a_file_stops_asking_while_its_questions_save_too_little() {
+    let mut rig = Rig::trimming(true, 1, 16);
+    let asks_about = |rig: &mut Rig, port| {
+        let record = [&b"\x17\x03\x03\x40\x00"[..], &[7; 1000]].concat();
+        rig.trims(&segment(port, Tcp::ACK, &record).frame());
+        let asks = rig.core.awaits_notices();
+        rig.carry(true);
+        rig.answer(0, &[1]);
+        asks
+    };
+    assert!(asks_about(&mut rig, 1));
+    let notice = rig.notice_of(&data(1));
+    rig.notify(0, notice);
+    let is_asked_about = |port: &u16| rig.trims(&data(1)) && asks_about(&mut rig, *port);
+    let asked = (2..1000).take_while(is_asked_about).count();
+    assert!((150..250).contains(&asked), "{asked}");
+
+    assert!(!asks_about(&mut rig, 1000));
+    assert!((0..250).all(|_| rig.trims(&data(1))));
+    assert!(asks_about(&mut rig, 1001));
+}
+
+#[test]
 fn a_sensor_of_an_earlier_release_is_neither_invited_nor_waited_for() {
     let core = Core::new("b", 99, true, Duration::from_millis(10)).trimming(16);
     let mut rig = Rig::around(core, &orders(1, None, layout(1, 1, 1)));

@@ -3,6 +3,8 @@
 use weir_wire::Time;
 use weir_wire::trim::{Identity, Notice};
 
+use super::allowance::Sign;
+
 const WAYS: usize = 4;
 const VACANT: u32 = 0;
 
@@ -16,6 +18,8 @@ pub(super) struct Entry {
     /// Since the last lease: the payload that was sent whole, and the questions about it.
     pub whole_bytes: u32,
     pub questions: u8,
+    /// What led to the latest question.
+    pub asked_for: Option<Sign>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -95,7 +99,15 @@ impl Table {
             way
         });
         let (flow, lease) = (*flow, Lease::default());
-        let blank = || Entry { flow, used: now, lease, offer: None, whole_bytes: 0, questions: 0 };
+        let blank = || Entry {
+            flow,
+            used: now,
+            lease,
+            offer: None,
+            whole_bytes: 0,
+            questions: 0,
+            asked_for: None,
+        };
         let entry = self.entries[set][way].get_or_insert_with(|| Box::new(blank()));
         entry.used = now;
         entry
