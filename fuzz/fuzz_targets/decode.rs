@@ -41,6 +41,9 @@ fuzz_target!(|data: &[u8]| {
             latest = placed.frame.time;
             let _ = (placed.frame.examine(), placed.frame.contents().further().count());
             placed.frame.decode().iter().for_each(visit);
+            placed.frame.decode_usual(|usual| {
+                assert_eq!(placed.frame.decode().map(|packet| packet.payload), Ok(usual.payload));
+            });
         };
         while let Ok(Some(frame)) = reader.read() {
             frames += 1;

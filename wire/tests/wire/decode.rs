@@ -352,6 +352,24 @@ proptest! {
     #![proptest_config(seeded(300))]
 
     #[test]
+    fn the_short_way_takes_usual_frames_and_reads_no_frame_differently(
+        udp: bool, at in 12..54usize, byte: u8, length in 0..90usize,
+    ) {
+        let (client, server) = ends(false);
+        let datagram = if udp { Datagram::udp(client, server, &[7; 30]) } else { segment(false, &[7; 30]) };
+        let (sound, mut changed) = (datagram.frame(), datagram.frame());
+        changed[at] = byte;
+        let whole = Frame::ethernet(Time::ZERO, &sound);
+        prop_assert!(whole.decode_usual(|_| ()).is_some());
+        let cut = Frame { data: &changed[..length.min(changed.len())], ..whole };
+        for frame in [whole, Frame { data: &changed, ..whole }, cut, Frame { link: LinkType::RAW, ..whole }] {
+            if let Some(usual) = frame.decode_usual(|packet| format!("{packet:?}")) {
+                prop_assert_eq!(Ok(usual), frame.decode().map(|packet| format!("{packet:?}")));
+            }
+        }
+    }
+
+    #[test]
     fn a_checksum_is_right_until_any_byte_changes(
         v6: bool, kind in 0..3, payload in prop::collection::vec(any::<u8>(), 1..300), at: prop::sample::Index,
     ) {
