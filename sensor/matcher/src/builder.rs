@@ -70,6 +70,11 @@ impl Builder {
         Self { kind, cache: Cache::default(), ..*self }
     }
 
+    /// Whether it takes only microseconds for each pattern, and makes small matchers.
+    pub fn is_quick(&self) -> bool {
+        self.kind == Kind::Qgram
+    }
+
     /// Compiles `patterns`, which may repeat. Blocks of any length can be scanned; `typical_block` guides `auto`.
     pub fn build(
         &self,

@@ -65,11 +65,15 @@ impl<L: Lanes> Kernel<L> for (&Needle<'_>, &[u8]) {
         let (one, other) = (&haystack[first..][..starts], &haystack[second..][..starts]);
         let mut next = 0;
         while next < starts {
-            // The last vector overlaps the one before.
-            let at = next.min(last);
-            let there =
-                [simd.or(simd.load(&one[at..]), case), simd.or(simd.load(&other[at..]), case)];
-            let mut passed = simd.both_equal(there, wanted);
+            // Two vectors for each branch. The last ones overlap those before.
+            let (at, mut passed) = (next.min(last), 0);
+            for from in [at, (at + width).min(last)] {
+                let there = [
+                    simd.or(simd.load(&one[from..]), case),
+                    simd.or(simd.load(&other[from..]), case),
+                ];
+                passed |= u64::from(simd.both_equal(there, wanted)) << (from - at);
+            }
             while passed != 0 {
                 let start = at + passed.trailing_zeros() as usize;
                 if needle.is_at(haystack, start) {
@@ -77,7 +81,7 @@ impl<L: Lanes> Kernel<L> for (&Needle<'_>, &[u8]) {
                 }
                 passed &= passed - 1;
             }
-            next += width;
+            next += 2 * width;
         }
         None
     }

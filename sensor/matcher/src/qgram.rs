@@ -36,9 +36,10 @@ const TRIES_TO_BUILD: usize = 2000;
 /// A pattern with its id.
 type Member<'a> = (u32, &'a [u8], bool);
 
+#[repr(C)] // so that what every scan reads comes first
 pub(crate) struct Qgram {
     patterns: Store,
-    passes: Box<dyn Passes>,
+    passes: Passes,
     /// Built when first needed, which for real rules and traffic is seldom.
     fallback: OnceLock<Compressed>,
     /// The tries that blocks may still take beyond their budgets, before it is cheaper to build that.
@@ -49,7 +50,7 @@ impl Qgram {
     pub fn new(patterns: &[Pattern], instructions: Instructions) -> Self {
         let members: Vec<_> =
             (0..).zip(patterns).map(|(id, p)| (id, &p.bytes[..], p.nocase)).collect();
-        let passes = passes::choose(&members, &Rarity::new(patterns), instructions);
+        let passes = Passes::new(&members, &Rarity::new(patterns), instructions);
         let reserve = AtomicUsize::new(TRIES_TO_BUILD * patterns.len());
         Self { patterns: Store::new(patterns), passes, fallback: OnceLock::new(), reserve }
     }

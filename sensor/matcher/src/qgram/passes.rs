@@ -9,23 +9,55 @@ use super::shape::Shape;
 use super::sieve::Sieve;
 use super::simd::{Instructions, Lanes, Portable};
 use super::space::{Padded, Space};
+#[cfg(target_arch = "x86_64")]
+use super::x86;
 
 /// A sieve with a shorter stride takes this many longer patterns for less than a pass of their own costs.
 const CARRIED: usize = 256;
 
 /// Filters that each read the whole block, and together hold all patterns.
-pub trait Passes: Send + Sync {
-    fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted>;
-    fn memory(&self) -> usize;
+#[cfg_attr(
+    target_arch = "x86_64",
+    expect(clippy::large_enum_variant, reason = "a box is a cache miss")
+)]
+pub enum Passes {
+    Portable(Sieves<Portable>),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(x86::ForAvx2),
+    #[cfg(target_arch = "x86_64")]
+    Avx512(x86::ForAvx512),
 }
 
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub fn choose(members: &[Member<'_>], rarity: &Rarity, most: Instructions) -> Box<dyn Passes> {
-    #[cfg(target_arch = "x86_64")]
-    if let Some(passes) = super::x86::passes(members, rarity, most) {
-        return passes;
+impl Passes {
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub fn new(members: &[Member<'_>], rarity: &Rarity, most: Instructions) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(passes) = x86::passes(members, rarity, most) {
+            return passes;
+        }
+        Self::Portable(Sieves::leaving(0, members, rarity, Portable).0)
     }
-    Box::new(Sieves::leaving(0, members, rarity, Portable).0)
+
+    #[inline(always)]
+    pub fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
+        match self {
+            Self::Portable(sieves) => sieves.scan(space, check),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(passes) => passes.scan(space, check),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(passes) => passes.scan(space, check),
+        }
+    }
+
+    pub fn memory(&self) -> usize {
+        match self {
+            Self::Portable(sieves) => sieves.memory(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(passes) => passes.memory(),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(passes) => passes.memory(),
+        }
+    }
 }
 
 pub struct Sieves<L>(SmallVec<[Sieve<L>; 1]>);
@@ -76,14 +108,13 @@ impl<L: Lanes> Sieves<L> {
         }
         Ok(())
     }
-}
 
-impl<L: Lanes> Passes for Sieves<L> {
+    #[inline(never)]
     fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
-        self.sweep(&Padded::new(check.block), space, check)
+        self.sweep(&Padded::new(check.block, &mut [0; _]), space, check)
     }
 
-    fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         self.0.iter().map(Sieve::memory).sum()
     }
 }

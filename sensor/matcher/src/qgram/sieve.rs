@@ -1,7 +1,10 @@
-//! A blocked Bloom filter of pieces, tested at every position of its stride in a single loop.
+//! A blocked Bloom filter of pieces, tested at every position of its stride.
 //!
 //! The first bytes of a piece, its key, choose a word of four bytes. Each of those has a bit for
 //! one byte of the pattern in or before the piece, or all its bits if the pattern has none there.
+//!
+//! One loop hashes the keys, and a second looks them up. Together they would make a chain of waits
+//! too long for the processor to overlap, and take nearly twice the time.
 
 use super::Member;
 use super::confirm::{Candidates, Check, Exhausted, Key, first_bytes, folded};
@@ -62,32 +65,36 @@ struct Scan<'a, 'b, L> {
 }
 
 impl<L: Lanes> Scan<'_, '_, L> {
+    /// A window has so many `SLOTS`, one for each stride.
     #[inline(always)]
-    fn sweep(self, simd: L, shape: Shape) -> Result<(), Exhausted> {
+    fn sweep<const SLOTS: usize>(self, simd: L, shape: Shape) -> Result<(), Exhausted> {
         let Self { sieve, text, space, check } = self;
         let (table, shift) = (&*sieve.words, sieve.key.shift);
         let (case, multiplier) = (simd.splat(folded(0) as u32), simd.splat(Key::MULTIPLIER));
         let mask = simd.splat(first_bytes(shape.key) as u32);
-        text.sweep(
+        // The first position of a window's `index`th vector of keys.
+        let start = |index: usize| index * L::COUNT % 16 * 4 + index * L::COUNT / 16 * shape.stride;
+        text.sweep::<SLOTS>(
             (check.block.len() + 1).saturating_sub(shape.before + shape.key),
             (space, check),
             &sieve.candidates,
             #[inline(always)]
-            |window| {
-                let (mut passed, mut phase) = (0, 0);
-                while phase < 4 {
-                    let (mut firsts, mut vector) = (0, 0);
-                    while vector < 64 {
-                        let there = &window[vector + phase..];
-                        let key = simd.and(simd.or(simd.load(&there[shape.before..]), case), mask);
-                        let words = simd.look_up(table, simd.multiply(key, multiplier), shift);
-                        firsts |= simd.have_bits(words, tested(simd, shape, there)) << vector;
-                        vector += 4 * L::COUNT;
-                    }
-                    passed |= (firsts & FIRST_BYTES) << (phase + shape.before);
-                    phase += shape.stride;
+            |window, slots| {
+                for index in 0..SLOTS / L::COUNT {
+                    let key = simd.load(&window[start(index) + shape.before..]);
+                    let hash = simd.multiply(simd.and(simd.or(key, case), mask), multiplier);
+                    simd.store_slots(hash, shift, &mut slots[index * L::COUNT / 2..]);
                 }
-                passed
+            },
+            #[inline(always)]
+            |window, slots| {
+                let mut passed = 0;
+                for index in 0..SLOTS / L::COUNT {
+                    let words = simd.look_up(table, &slots[index * L::COUNT / 2..]);
+                    let lanes = simd.have_bits(words, tested(simd, shape, &window[start(index)..]));
+                    passed |= (lanes & FIRST_BYTES) << start(index);
+                }
+                passed << shape.before
             },
         )
     }
@@ -110,10 +117,10 @@ impl<L: Lanes> Kernel<L> for Scan<'_, '_, L> {
     fn run(self, simd: L) -> Self::Output {
         // Spelled out, strides and widths are constants.
         match self.sieve.shape {
-            Shape::LONG => self.sweep(simd, Shape::LONG),
-            Shape::MEDIUM => self.sweep(simd, Shape::MEDIUM),
-            Shape::SHORT => self.sweep(simd, Shape::SHORT),
-            _ => self.sweep(simd, Shape::SINGLE),
+            Shape::LONG => self.sweep::<{ 64 / Shape::LONG.stride }>(simd, Shape::LONG),
+            Shape::MEDIUM => self.sweep::<{ 64 / Shape::MEDIUM.stride }>(simd, Shape::MEDIUM),
+            Shape::SHORT => self.sweep::<{ 64 / Shape::SHORT.stride }>(simd, Shape::SHORT),
+            _ => self.sweep::<{ 64 / Shape::SINGLE.stride }>(simd, Shape::SINGLE),
         }
     }
 }

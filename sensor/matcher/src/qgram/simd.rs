@@ -45,6 +45,9 @@ pub const fn bit_of(byte: u8) -> u8 {
     if byte % 16 == 8 { 2 } else { 1 << (byte % 8) }
 }
 
+/// Two indices into a table, the first in the low half. One load so serves two look-ups.
+pub type SlotPair = u64;
+
 /// Vectors of 32-bit lanes. A value of an implementing type proves that the CPU has its instructions.
 pub trait Lanes: Copy + Send + Sync {
     type Vector: Copy;
@@ -59,8 +62,10 @@ pub trait Lanes: Copy + Send + Sync {
     fn multiply(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
     /// In each lane, the first two bytes of `a` and the last two of `b`.
     fn halves(self, a: Self::Vector, b: Self::Vector) -> Self::Vector;
-    /// `table[hash >> shift]`, where the table has a word for every such index.
-    fn look_up(self, table: &[u32], hash: Self::Vector, shift: u32) -> Self::Vector;
+    /// Puts `hash >> shift` at the start of `slots`, which is long enough.
+    fn store_slots(self, hash: Self::Vector, shift: u32, slots: &mut [SlotPair]);
+    /// The words at the first `slots`, modulo the table's length. That is a power of two.
+    fn look_up(self, table: &[u32], slots: &[SlotPair]) -> Self::Vector;
     /// Whether each byte of a lane of `words` has the [`bit_of`] the same byte of `text`. The answer
     /// is at the position of the lane's first byte; the other bits mean nothing.
     fn have_bits(self, words: Self::Vector, text: Self::Vector) -> u64;
@@ -110,8 +115,15 @@ impl Lanes for Portable {
     }
 
     #[inline(always)]
-    fn look_up(self, table: &[u32], hash: [u32; 4], shift: u32) -> [u32; 4] {
-        hash.map(|lane| table[(lane >> shift) as usize])
+    fn store_slots(self, hash: [u32; 4], shift: u32, slots: &mut [SlotPair]) {
+        let [a, b, c, d] = hash.map(|lane| SlotPair::from(lane >> shift));
+        slots[..2].copy_from_slice(&[a | b << 32, c | d << 32]);
+    }
+
+    #[inline(always)]
+    fn look_up(self, table: &[u32], slots: &[SlotPair]) -> [u32; 4] {
+        let slot = |lane: usize| (slots[lane / 2] >> (lane % 2 * 32)) as usize;
+        std::array::from_fn(|lane| table[slot(lane) & (table.len() - 1)])
     }
 
     #[inline(always)]

@@ -3,7 +3,10 @@
 //! Positions that pass are written down without a branch and checked afterwards: a mispredicted
 //! branch inside a filter's loop would throw away all the look-ups in flight.
 
+use std::ops::Range;
+
 use super::confirm::{Candidates, Check, Exhausted};
+use super::simd::SlotPair;
 
 /// How many positions a Bloom filter takes at a time.
 pub const BATCH: usize = 512;
@@ -21,11 +24,20 @@ pub struct Space {
     pub places: [u32; 64 * VECTORS + SLACK],
     /// For each vector, a bit for each of its positions that passed.
     notes: [u64; VECTORS],
+    /// Where in its table a sieve must look, for each position that it tests.
+    slots: [SlotPair; 64 * VECTORS / 2],
 }
 
 impl Default for Space {
     fn default() -> Self {
-        Self { lows: [0; _], highs: [0; _], words: [0; _], places: [0; _], notes: [0; _] }
+        Self {
+            lows: [0; _],
+            highs: [0; _],
+            words: [0; _],
+            places: [0; _],
+            notes: [0; _],
+            slots: [0; _],
+        }
     }
 }
 
@@ -63,17 +75,19 @@ impl Space {
 /// What a filter may read from one position.
 pub const WINDOW: usize = 72;
 
+/// Room for a block's last bytes, which end in the middle.
+pub type Tail = [u8; 2 * WINDOW];
+
 /// A block that reads as zeros past its end.
 pub struct Padded<'a> {
     block: &'a [u8],
-    /// The block's last bytes, which end in the middle.
-    tail: [u8; 2 * WINDOW],
+    tail: &'a Tail,
 }
 
 impl<'a> Padded<'a> {
+    /// `tail` is all zeros. It is the caller's because moving it would have to wait for the copy into it.
     #[inline(always)]
-    pub fn new(block: &'a [u8]) -> Self {
-        let mut tail = [0; 2 * WINDOW];
+    pub fn new(block: &'a [u8], tail: &'a mut Tail) -> Self {
         match block.last_chunk::<WINDOW>() {
             Some(last) => tail[..WINDOW].copy_from_slice(last),
             None => tail[WINDOW - block.len()..WINDOW].copy_from_slice(block),
@@ -82,33 +96,58 @@ impl<'a> Padded<'a> {
     }
 
     /// Checks the places that `test` passes, of those before `end`. It gives a bit for each of the first 64
-    /// positions of a window.
+    /// positions of a window, from that and from the `SLOTS` that `prepare` has made of it earlier.
     #[inline(always)]
-    pub fn sweep(
+    pub fn sweep<const SLOTS: usize>(
         &self,
         end: usize,
         (space, check): (&mut Space, &mut Check<'_>),
         candidates: &Candidates,
-        test: impl Fn(&[u8; WINDOW]) -> u64,
+        prepare: impl Fn(&[u8; WINDOW], &mut [SlotPair]),
+        test: impl Fn(&[u8; WINDOW], &[SlotPair]) -> u64,
     ) -> Result<(), Exhausted> {
-        let (block, mut at) = (self.block, 0);
-        while at < end {
-            let (start, stop, mut any) = (at, end.min(at + 64 * VECTORS), 0);
-            let mut rest = &block[at..block.len().min(stop + WINDOW - 64)];
-            while let Some(window) = rest.first_chunk() {
-                space.note(&mut any, at, test(window));
-                (rest, at) = (&rest[64..], at + 64);
+        let slots_of =
+            |at: usize| at / 64 % VECTORS * SLOTS / 2..(at / 64 % VECTORS + 1) * SLOTS / 2;
+        let mut start = 0;
+        while start < end {
+            let (stop, mut any) = (end.min(start + 64 * VECTORS), 0);
+            if SLOTS > 0 {
+                self.windows(
+                    start..stop,
+                    #[inline(always)]
+                    |at, window| prepare(window, &mut space.slots[slots_of(at)]),
+                );
             }
-            while at < stop
-                && let Some(window) = self.tail[WINDOW - (block.len() - at)..].first_chunk()
-            {
-                space.note(&mut any, at, test(window));
-                at += 64;
-            }
+            self.windows(
+                start..stop,
+                #[inline(always)]
+                |at, window| {
+                    let passed = test(window, &space.slots[slots_of(at)]);
+                    space.note(&mut any, at, passed);
+                },
+            );
             if any != 0 {
                 check.places(candidates, space.noted(start, any))?;
             }
+            start = stop;
         }
         Ok(())
+    }
+
+    /// Those at every 64th position of `range`.
+    #[inline(always)]
+    fn windows(&self, range: Range<usize>, mut visit: impl FnMut(usize, &[u8; WINDOW])) {
+        let (block, mut at) = (self.block, range.start);
+        let mut rest = &block[at..block.len().min(range.end + WINDOW - 64)];
+        while let Some(window) = rest.first_chunk() {
+            visit(at, window);
+            (rest, at) = (&rest[64..], at + 64);
+        }
+        while at < range.end
+            && let Some(window) = self.tail[WINDOW - (block.len() - at)..].first_chunk()
+        {
+            visit(at, window);
+            at += 64;
+        }
     }
 }

@@ -19,35 +19,32 @@ use bloom::Bloom;
 use nibbles::Nibbles;
 
 /// With the widest instructions that are allowed and that the CPU has.
-pub fn passes(
-    members: &[Member<'_>],
-    rarity: &Rarity,
-    most: Instructions,
-) -> Option<Box<dyn Passes>> {
+pub fn passes(members: &[Member<'_>], rarity: &Rarity, most: Instructions) -> Option<Passes> {
     if let Some(simd) = Avx512::detect().filter(|_| most >= Instructions::Avx512) {
-        return Some(Box::new(ForAvx512::new(members.to_vec(), rarity, simd)));
+        return Some(Passes::Avx512(ForAvx512::new(members.to_vec(), rarity, simd)));
     }
     let simd = Avx2::detect().filter(|_| most >= Instructions::Avx2)?;
     let (sieves, rest) = Sieves::leaving(nibbles::CAPACITY, members, rarity, simd);
-    Some(Box::new(ForAvx2 {
+    Some(Passes::Avx2(ForAvx2 {
         simd,
         sieves,
         nibbles: Nibbles::divide(&rest, rarity).into_iter().collect(),
     }))
 }
 
-struct ForAvx2 {
+pub struct ForAvx2 {
     simd: Avx2,
     sieves: Sieves<Avx2>,
     nibbles: SmallVec<[Nibbles; 1]>,
 }
 
-impl Passes for ForAvx2 {
-    fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
+impl ForAvx2 {
+    #[inline(always)]
+    pub fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
         self.simd.run((self, space, check))
     }
 
-    fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         self.sieves.memory() + self.nibbles.iter().map(Nibbles::memory).sum::<usize>()
     }
 }
@@ -58,7 +55,8 @@ impl Kernel<Avx2> for (&ForAvx2, &mut Space, &mut Check<'_>) {
     #[inline(always)]
     fn run(self, simd: Avx2) -> Self::Output {
         let (passes, space, check) = self;
-        let text = Padded::new(check.block);
+        let tail = &mut [0; _];
+        let text = Padded::new(check.block, tail);
         passes.sieves.sweep(&text, space, check)?;
         for filter in &passes.nibbles {
             filter.scan(simd, &text, space, check)?;
@@ -67,7 +65,7 @@ impl Kernel<Avx2> for (&ForAvx2, &mut Space, &mut Check<'_>) {
     }
 }
 
-struct ForAvx512 {
+pub struct ForAvx512 {
     blooms: Vec<Bloom>,
     banks: Vec<Bank>,
 }
@@ -85,15 +83,13 @@ impl ForAvx512 {
         }
         Self { blooms, banks: Bank::divide(&rest, rarity, simd) }
     }
-}
 
-impl Passes for ForAvx512 {
-    fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
+    pub fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
         self.blooms.iter().try_for_each(|bloom| bloom.scan(space, check))?;
         self.banks.iter().try_for_each(|bank| bank.scan(space, check))
     }
 
-    fn memory(&self) -> usize {
+    pub fn memory(&self) -> usize {
         self.blooms.iter().map(Bloom::memory).chain(self.banks.iter().map(Bank::memory)).sum()
     }
 }

@@ -3,7 +3,7 @@
 
 use std::arch::x86_64::*;
 
-use super::{Kernel, Lanes, bit_of};
+use super::{Kernel, Lanes, SlotPair, bit_of};
 
 /// Defines methods that are a single expression of intrinsics, touching no memory but a slice of a vector's length.
 macro_rules! arithmetic {
@@ -74,6 +74,8 @@ impl Lanes for Avx2 {
         and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
         or(a: __m256i, b: __m256i) -> __m256i = _mm256_or_si256(a, b);
         multiply(a: __m256i, b: __m256i) -> __m256i = _mm256_mullo_epi32(a, b);
+        store_slots(hash: __m256i, shift: u32, slots: &mut [SlotPair]) -> () =
+            _mm256_storeu_si256(slots[..4].as_mut_ptr().cast(), _mm256_srlv_epi32(hash, _mm256_set1_epi32(shift as i32)));
         halves(a: __m256i, b: __m256i) -> __m256i = _mm256_blend_epi16::<0xaa>(a, b);
         both_equal(a: [__m256i; 2], b: [__m256i; 2]) -> u32 =
             _mm256_movemask_epi8(_mm256_and_si256(_mm256_cmpeq_epi8(a[0], b[0]), _mm256_cmpeq_epi8(a[1], b[1]))) as u32;
@@ -90,17 +92,17 @@ impl Lanes for Avx2 {
 
     /// Eight plain loads. A gather is slower on AMD, and far slower on Intel since the fix for Downfall.
     #[inline(always)]
-    fn look_up(self, table: &[u32], hash: __m256i, shift: u32) -> __m256i {
-        assert_covers(table, shift);
-        // SAFETY: `self` proves AVX2, and the assertion that every index is in the table.
+    fn look_up(self, table: &[u32], slots: &[SlotPair]) -> __m256i {
+        assert!(table.len().is_power_of_two());
+        let last = SlotPair::from((table.len() - 1) as u32);
+        // SAFETY: `self` proves AVX2, and no index is greater than the table's last.
         unsafe {
-            let indices: [u32; 8] = std::mem::transmute(self.shift_right(hash, shift));
-            // Volatile, or the indices are taken out of the vector one by one.
-            let word = |lane: usize| {
-                *table.get_unchecked(std::ptr::from_ref(&indices[lane]).read_volatile() as usize)
-                    as i32
-            };
-            let [a, b, c, d, e, f, g, h] = std::array::from_fn(word);
+            // Volatile, or they are loaded as a vector and taken out of that one by one.
+            let pair =
+                |at: usize| std::ptr::from_ref(&slots[at]).read_volatile() & (last << 32 | last);
+            let word = |slot: SlotPair| *table.get_unchecked(slot as u32 as usize) as i32;
+            let [[a, b], [c, d], [e, f], [g, h]] =
+                std::array::from_fn(pair).map(|pair| [word(pair), word(pair >> 32)]);
             _mm256_setr_epi32(a, b, c, d, e, f, g, h)
         }
     }

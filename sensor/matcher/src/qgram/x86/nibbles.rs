@@ -78,12 +78,13 @@ impl Nibbles {
             let (byte, half) = (index / HALVES, index % HALVES);
             tables[byte][half] = simd.hold(&self.tables[byte][half]);
         }
-        text.sweep(
+        text.sweep::<0>(
             check.block.len(),
             (space, check),
             &self.candidates,
+            |_, _| {},
             #[inline(always)]
-            |window| {
+            |window, _| {
                 let mut passed = 0;
                 for start in [0, 32] {
                     let mut buckets = simd.splat(u32::MAX);
