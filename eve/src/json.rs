@@ -308,6 +308,12 @@ impl Scalar for Binary<'_> {
     }
 }
 
+impl std::fmt::Display for Hex<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
+
 impl Scalar for Hex<'_> {
     fn write(self, json: &mut Json) {
         json.quoted(|out| out.extend(self.0.iter().copied().flat_map(text::hex)));

@@ -94,7 +94,9 @@ pub fn fast_time(out: &mut Vec<u8>, nanos: u64) {
     time_of_day(out, &time);
 }
 
-pub(crate) fn hex(byte: u8) -> [u8; 2] {
+/// In lower case.
+#[inline]
+pub fn hex(byte: u8) -> [u8; 2] {
     [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
 }
 

@@ -109,10 +109,19 @@ fn known_protocols<'de, D: Deserializer<'de>>(
 
 impl Config {
     /// `None` if the protocol is not looked for over that transport.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ports(&self, descriptor: &Descriptor, udp: bool) -> Option<&[u16]> {
         let usual = if udp { descriptor.udp_ports } else { descriptor.tcp_ports }?;
-        let Some(config) = self.protocols.get(descriptor.name) else { return Some(usual) };
+        if self.protocols.is_empty() {
+            Some(usual)
+        } else {
+            self.chosen_ports(descriptor.name, udp, usual)
+        }
+    }
+
+    #[inline(never)]
+    fn chosen_ports<'a>(&'a self, name: &str, udp: bool, usual: &'a [u16]) -> Option<&'a [u16]> {
+        let Some(config) = self.protocols.get(name) else { return Some(usual) };
         let chosen = if udp { &config.udp_ports } else { &config.tcp_ports };
         config.enabled.then(|| chosen.as_deref().unwrap_or(usual))
     }

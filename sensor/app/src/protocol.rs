@@ -87,7 +87,16 @@ impl Protocol {
     /// Otherwise it is only recognised.
     #[inline]
     pub fn is_parsed(self) -> bool {
-        self.descriptor().parser.is_some()
+        // Every packet asks, and its protocol's descriptor is seldom in the cache.
+        const PARSED: u64 = {
+            let (mut set, mut index) = (0, 0);
+            while index < BY_INDEX.len() {
+                set |= (BY_INDEX[index].parser.is_some() as u64) << index;
+                index += 1;
+            }
+            set
+        };
+        PARSED >> self.index() & 1 == 1
     }
 
     #[inline]

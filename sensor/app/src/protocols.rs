@@ -13,6 +13,15 @@ macro_rules! protocols {
         }
 
         pub(crate) const LIST: &[&Descriptor] = &[$(&$folder::DESCRIPTOR,)*];
+
+        /// Goes through [`LIST`] without a loop, so that what `ask` reads of a descriptor is constant.
+        #[inline(always)]
+        pub(crate) fn find_map<T>(mut ask: impl FnMut(&Descriptor) -> Option<T>) -> Option<T> {
+            $(if let Some(answer) = ask(&$folder::DESCRIPTOR) {
+                return Some(answer);
+            })*
+            None
+        }
     };
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use weir_wire::Direction;
 
 use crate::cut::starts_nocase;
-use crate::protocols::LIST;
+use crate::protocols::{self, LIST};
 use crate::{Config, Protocol};
 
 /// No probe needs more of a stream.
@@ -101,25 +101,29 @@ impl Sample<'_> {
     }
 
     /// Also says whether the bytes belong to the opposite direction.
+    #[inline(never)]
     pub fn recognise(mut self, config: &Config) -> (Recognition, bool) {
         // A datagram has less in it that is distinctive, so there the port counts for more.
         let best = if self.is_datagram { Fit::ByPort } else { Fit::ByContent };
         let mut second_best = None;
         let mut is_short = self.bytes.len() < LEAST[self.direction.index()];
-        for descriptor in LIST {
-            let Some(ports) = config.ports(descriptor, self.is_datagram) else { continue };
-            self.on_port = ports.contains(&self.port);
-            let known = Recognition::Known(Protocol::with_id(descriptor.id));
-            match (descriptor.probe)(&self) {
-                Fit::No | Fit::Consistent | Fit::IfKnown => {}
-                Fit::TooShort => is_short = self.bytes.len() < ENOUGH,
-                Fit::Backwards => return (known, true),
-                fit if fit == best => return (known, false),
-                _ => second_best = second_best.or(Some(known)),
-            }
-        }
+        let found = protocols::find_map(
+            #[inline(always)]
+            |descriptor| {
+                self.on_port = config.ports(descriptor, self.is_datagram)?.contains(&self.port);
+                let known = Recognition::Known(Protocol::with_id(descriptor.id));
+                match (descriptor.probe)(&self) {
+                    Fit::No | Fit::Consistent | Fit::IfKnown => {}
+                    Fit::TooShort => is_short = self.bytes.len() < ENOUGH,
+                    Fit::Backwards => return Some((known, true)),
+                    fit if fit == best => return Some((known, false)),
+                    _ => second_best = second_best.or(Some(known)),
+                }
+                None
+            },
+        );
         let may_wait = is_short && !self.is_datagram;
         let otherwise = if may_wait { Recognition::Undecided } else { Recognition::Failed };
-        (second_best.unwrap_or(otherwise), false)
+        found.unwrap_or((second_best.unwrap_or(otherwise), false))
     }
 }

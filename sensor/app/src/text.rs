@@ -1,25 +1,33 @@
 //! Writing numbers and digests.
 
+use weir_eve::text::hex;
 pub(crate) use weir_eve::text::number as push_decimal;
 
-pub(crate) const LOWER_HEX: &[u8; 16] = b"0123456789abcdef";
-pub(crate) const UPPER_HEX: &[u8; 16] = b"0123456789ABCDEF";
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Case {
+    Lower,
+    Upper,
+}
 
-pub(crate) fn push_hex(out: &mut Vec<u8>, bytes: &[u8], digits: &[u8; 16], separator: Option<u8>) {
-    for (index, byte) in bytes.iter().enumerate() {
+pub(crate) fn push_hex(out: &mut Vec<u8>, bytes: &[u8], case: Case, separator: Option<u8>) {
+    let start = out.len();
+    for (index, &byte) in bytes.iter().enumerate() {
         out.extend(separator.filter(|_| index > 0));
-        out.extend([digits[usize::from(byte >> 4)], digits[usize::from(byte & 15)]]);
+        out.extend(hex(byte));
+    }
+    if case == Case::Upper {
+        out[start..].make_ascii_uppercase();
     }
 }
 
 pub(crate) fn push_md5(out: &mut Vec<u8>, bytes: &[u8]) {
     use md5::Digest;
-    push_hex(out, &md5::Md5::digest(bytes), LOWER_HEX, None);
+    push_hex(out, &md5::Md5::digest(bytes), Case::Lower, None);
 }
 
 /// As MAC addresses are written.
 pub(crate) fn hex_with_colons(bytes: &[u8]) -> Vec<u8> {
     let mut text = Vec::with_capacity(3 * bytes.len());
-    push_hex(&mut text, bytes, LOWER_HEX, Some(b':'));
+    push_hex(&mut text, bytes, Case::Lower, Some(b':'));
     text
 }

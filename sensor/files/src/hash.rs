@@ -1,7 +1,5 @@
 //! Hashes whose state can move to another process in mid-file.
 
-use std::fmt;
-
 use md5::Md5;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha1::Sha1;
@@ -146,20 +144,6 @@ impl Digests {
             Algorithm::Md5 => self.md5.as_ref()?,
             Algorithm::Sha1 => self.sha1.as_ref()?,
             Algorithm::Sha256 => self.sha256.as_ref()?,
-        })
-    }
-}
-
-/// Shows bytes as lower-case hexadecimal digits.
-pub struct Hex<'a>(pub &'a [u8]);
-
-impl fmt::Display for Hex<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digit = |value: u8| b"0123456789abcdef"[usize::from(value & 15)];
-        self.0.chunks(32).try_for_each(|chunk| {
-            let mut text = [[0; 2]; 32];
-            text.iter_mut().zip(chunk).for_each(|(pair, &b)| *pair = [digit(b >> 4), digit(b)]);
-            f.write_str(str::from_utf8(text[..chunk.len()].as_flattened()).map_err(|_| fmt::Error)?)
         })
     }
 }

@@ -13,6 +13,7 @@ mod transit;
 
 pub use config::{Config, Needs};
 pub use decode::{Bounds, Coding, Decoder, DeflateStream, Trouble};
-pub use hash::{Algorithm, Algorithms, Digests, Hex};
+pub use hash::{Algorithm, Algorithms, Digests};
 pub use pieces::{Coverage, Piece, Pieces};
 pub use transit::{State, Transit};
+pub use weir_eve::Hex;

@@ -77,7 +77,7 @@ struct Uuid([u8; 16]);
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [a, b, c, d, e] =
-            [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| weir_files::Hex(&self.0[at]));
+            [0..4, 4..6, 6..8, 8..10, 10..16].map(|at| weir_eve::Hex(&self.0[at]));
         write!(f, "{a}-{b}-{c}-{d}-{e}")
     }
 }

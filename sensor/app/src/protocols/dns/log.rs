@@ -11,7 +11,7 @@ use super::message::{
 use super::names::{RESPONSE_CODES, TYPES};
 use super::{Datagram, MAX_QUESTIONS};
 use crate::cut::Reader;
-use crate::text::{LOWER_HEX, push_hex};
+use crate::text::{Case, push_hex};
 use crate::transaction::At;
 
 const FLAGS: [(&str, u16); 6] =
@@ -193,7 +193,7 @@ impl<'a> Writer<'a> {
             }
             _ => {
                 let (algorithm, kind, mut fingerprint) = (data.u8(), data.u8(), Vec::new());
-                push_hex(&mut fingerprint, data.0, LOWER_HEX, Some(b':'));
+                push_hex(&mut fingerprint, data.0, Case::Lower, Some(b':'));
                 json.put("fingerprint", fingerprint).put("algo", algorithm).put("type", kind);
             }
         }

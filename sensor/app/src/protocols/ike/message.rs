@@ -7,7 +7,7 @@ use super::names::V1_ATTRIBUTES;
 use super::{v1, v2};
 use crate::argument::{Comparison, Invalid, Result, unquoted};
 use crate::field::Predicate;
-use crate::text::{LOWER_HEX, push_hex};
+use crate::text::{Case, push_hex};
 use crate::transaction::{At, Content};
 
 type Field = crate::field::Field<Message>;
@@ -60,7 +60,7 @@ impl Message {
     /// The sender's.
     fn spi<'a>(&self, at: At<'a>) -> Option<&'a [u8]> {
         let spi = self.body.as_ref().map(|_| self.spis[at.direction.index()].to_be_bytes())?;
-        Some(at.scratch.derive("ike.spi", |out| push_hex(out, &spi, LOWER_HEX, None)))
+        Some(at.scratch.derive("ike.spi", |out| push_hex(out, &spi, Case::Lower, None)))
     }
 }
 

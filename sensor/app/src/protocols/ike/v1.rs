@@ -9,7 +9,7 @@ use super::names::{V1_ATTRIBUTES, V1_PAYLOADS};
 use crate::Event;
 use crate::cut::{Reader, non_empty};
 use crate::parser::Call;
-use crate::text::{LOWER_HEX, push_hex};
+use crate::text::{Case, push_hex};
 
 const ENCRYPTED: u8 = 1;
 const SECURITY_ASSOCIATION: u8 = 1;
@@ -89,7 +89,9 @@ impl Negotiation {
                 }
                 KEY_EXCHANGE => own.key_exchange = payload.to_vec(),
                 NONCE => own.nonce = payload.to_vec(),
-                VENDOR_ID => push_hex(body.vendors.push_mut(Vec::new()), payload, LOWER_HEX, None),
+                VENDOR_ID => {
+                    push_hex(body.vendors.push_mut(Vec::new()), payload, Case::Lower, None)
+                }
                 _ => {}
             }
         }

@@ -5,7 +5,7 @@ use weir_wire::Direction;
 
 use super::hello::{self, Hello, is_grease, values};
 use crate::cut::Reader;
-use crate::text::{LOWER_HEX, push_decimal, push_hex};
+use crate::text::{Case, push_decimal, push_hex};
 
 fn extension_types(hello: Hello) -> impl Iterator<Item = u16> {
     hello.extensions().map(|(kind, _)| kind).filter(|&kind| !is_grease(kind))
@@ -63,7 +63,7 @@ fn protocol_tag(hello: Hello) -> [u8; 2] {
         Some((&first, &last)) if first.is_ascii_alphanumeric() && last.is_ascii_alphanumeric() => {
             [first, last]
         }
-        Some((first, last)) => [first >> 4, last & 15].map(|digit| LOWER_HEX[usize::from(digit)]),
+        Some((&first, &last)) => weir_eve::text::hex(first & 0xf0 | last & 0x0f),
     }
 }
 
@@ -73,9 +73,9 @@ fn push_digest(out: &mut Vec<u8>, lists: &[&[u16]]) {
         text.extend((index > 0).then_some(b'_'));
         for (index, value) in list.iter().enumerate() {
             text.extend((index > 0).then_some(b','));
-            push_hex(&mut text, &value.to_be_bytes(), LOWER_HEX, None);
+            push_hex(&mut text, &value.to_be_bytes(), Case::Lower, None);
         }
     }
     out.push(b'_');
-    push_hex(out, &Sha256::digest(&text)[..6], LOWER_HEX, None);
+    push_hex(out, &Sha256::digest(&text)[..6], Case::Lower, None);
 }

@@ -11,7 +11,7 @@ use super::hello::{EARLY_DATA, Hello, SESSION_TICKET};
 use super::x509::{self, Certificate, Validity};
 use super::{TLS_1_3, fingerprint, x509_faults};
 use crate::cut::{Reader, Span, non_empty};
-use crate::text::{LOWER_HEX, UPPER_HEX, push_hex, push_md5};
+use crate::text::{Case, push_hex, push_md5};
 use crate::transaction::{At, Content};
 use crate::{Event, Protocol, Scratch};
 
@@ -120,8 +120,8 @@ impl Peer {
         match detail {
             Detail::Subject => x509::push_name(out, certificate.subject),
             Detail::Issuer => x509::push_name(out, certificate.issuer),
-            Detail::Serial => push_hex(out, certificate.serial, UPPER_HEX, Some(b':')),
-            Detail::Fingerprint => push_hex(out, &Sha1::digest(der), LOWER_HEX, Some(b':')),
+            Detail::Serial => push_hex(out, certificate.serial, Case::Upper, Some(b':')),
+            Detail::Fingerprint => push_hex(out, &Sha1::digest(der), Case::Lower, Some(b':')),
         }
     }
 }

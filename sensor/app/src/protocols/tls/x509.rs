@@ -7,7 +7,7 @@ use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 use crate::cut::{Reader, parse};
-use crate::text::{UPPER_HEX, push_decimal, push_hex};
+use crate::text::{Case, push_decimal, push_hex};
 
 pub(super) const INTEGER: u8 = 0x02;
 pub(super) const OBJECT_ID: u8 = 0x06;
@@ -148,7 +148,7 @@ pub(super) fn push_name(out: &mut Vec<u8>, name: &[u8]) {
                         value.as_chunks().0.iter().map(|&u| u16::from_be_bytes(u)).collect();
                     out.extend(String::from_utf16_lossy(&units).bytes());
                 }
-                _ => push_hex(out, value, UPPER_HEX, None),
+                _ => push_hex(out, value, Case::Upper, None),
             }
         }
     }
