@@ -70,8 +70,8 @@ impl View {
     }
 
     pub fn timing(&self, direction: Direction) -> Timing {
-        let is_series = self.source.buffer().is_some_and(frame::is_series);
-        Timing { stage: self.stage(direction), changes: self.changes(), is_series }
+        let at_every_visit = self.source.buffer().is_some_and(frame::is_series);
+        Timing { stage: self.stage(direction), changes: self.changes(), at_every_visit }
     }
 
     /// Whether it is certain by now that `transaction` does not have it.
@@ -110,18 +110,18 @@ impl View {
 pub struct Timing {
     stage: Stage,
     changes: bool,
-    is_series: bool,
+    at_every_visit: bool,
 }
 
 impl Timing {
-    pub const ALWAYS: Self = Self { stage: Stage::Start, changes: true, is_series: true };
+    pub const ALWAYS: Self = Self { stage: Stage::Start, changes: true, at_every_visit: true };
 
     #[inline]
     pub fn is_fresh(self, transaction: &Transaction) -> bool {
         transaction.reaches(self.stage)
             || self.stage == Stage::Head && transaction.head_revised
             || self.changes && transaction.window_due
-            || self.is_series
+            || self.at_every_visit
     }
 }
 

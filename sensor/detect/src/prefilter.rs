@@ -7,11 +7,10 @@ mod anchors;
 pub mod clue;
 mod guard;
 
-use hashbrown::HashMap;
 use smallvec::SmallVec;
 use weir_matcher::{Builder, Error, Matcher, Pattern};
 
-use self::anchors::Anchors;
+use self::anchors::{Anchor, Anchors};
 use self::clue::{Choice, Clue};
 use self::guard::{Guard, Outline};
 use crate::program::Block;
@@ -20,6 +19,10 @@ use crate::program::Block;
 const NEAR: usize = 320;
 /// Trying so many guards is cheaper than looking for their rules' clues.
 const FEW: usize = 12;
+/// So many short patterns cost as little as one.
+const FEW_SHORT: usize = 8;
+/// So much of a matcher is fetched into the cache while the anchors are looked up.
+const MATCHER_BYTES: usize = 320;
 
 #[derive(Default)]
 pub struct Scratch {
@@ -110,32 +113,11 @@ impl Search {
     }
 }
 
-/// The rules that ask for an exact length.
-struct Lengths {
-    /// A bit for each length's remainder, which spares most blocks the look-up.
-    filter: [u64; 32],
-    entries: HashMap<usize, Vec<Entry>>,
-}
-
-impl Lengths {
-    fn new(entries: HashMap<usize, Vec<Entry>>) -> Option<Box<Self>> {
-        let mut filter = [0; _];
-        entries.keys().for_each(|length| filter[length / 64 % 32] |= 1 << (length % 64));
-        (!entries.is_empty()).then(|| Box::new(Self { filter, entries }))
-    }
-
-    #[inline(always)]
-    fn get(&self, length: usize) -> Option<&Vec<Entry>> {
-        let may_have = self.filter[length / 64 % 32] >> (length % 64) & 1 == 1;
-        may_have.then(|| self.entries.get(&length)).flatten()
-    }
-}
-
+#[repr(C)] // so that what every block reads lies together
 pub struct Prefilter {
-    always: Box<[Entry]>,
-    anchors: Option<Box<Anchors>>,
-    lengths: Option<Box<Lengths>>,
     searches: SmallVec<[Search; 1]>,
+    always: Box<[Entry]>,
+    anchors: Anchors,
 }
 
 impl Prefilter {
@@ -146,7 +128,6 @@ impl Prefilter {
         builder: &Builder,
     ) -> Result<Self, Error> {
         let mut always = Vec::new();
-        let mut by_length: HashMap<usize, Vec<Entry>> = HashMap::new();
         let (mut anchored, mut near, mut far, mut reach) = (Vec::new(), Vec::new(), Vec::new(), 0);
         // A long pattern adds nothing to a search that runs anyway.
         let has_long_search = choices.iter().any(|(it, _)| it.clue.is_far() && !it.clue.is_short());
@@ -155,8 +136,8 @@ impl Prefilter {
             let stays_near = typical > NEAR && (clue.is_short() || !has_long_search);
             match clue {
                 Clue::Always => always.push(entry),
-                Clue::Length(length) => by_length.entry(length).or_default().push(entry),
-                Clue::At(place, bytes) => anchored.push((place, bytes, entry)),
+                Clue::Length(length) => anchored.push((Anchor::Length(length), entry)),
+                Clue::At(place, bytes) => anchored.push((Anchor::At(place, bytes), entry)),
                 Clue::Within { bytes, nocase, end } if end <= NEAR && stays_near => {
                     near.push(((bytes, nocase), entry));
                     reach = reach.max(end);
@@ -164,13 +145,20 @@ impl Prefilter {
                 Clue::Within { bytes, nocase, .. } => far.push(((bytes, nocase), entry)),
             }
         }
+        // Nor do a few short ones, where some make a pass of their own already.
+        let short = far.iter().filter(|((bytes, _), _)| bytes.len() < clue::SHORTEST_CHEAP).count();
+        if short > 0
+            && short + near.len() <= FEW_SHORT
+            && near.iter().all(|((bytes, _), _)| bytes.len() >= clue::SHORTEST_GOOD)
+        {
+            far.append(&mut near);
+        }
         let searches =
             [(near, reach), (far, usize::MAX)].into_iter().filter(|(keyed, _)| !keyed.is_empty());
         let searches = searches.map(|(keyed, reach)| Search::new(keyed, reach, typical, builder));
         Ok(Self {
             always: always.into(),
-            anchors: (!anchored.is_empty()).then(|| Box::new(Anchors::new(&anchored))),
-            lengths: Lengths::new(by_length),
+            anchors: Anchors::new(&anchored),
             searches: searches.collect::<Result<_, _>>()?,
         })
     }
@@ -178,11 +166,14 @@ impl Prefilter {
     /// One that looks for no clue, and so needs no matcher.
     pub fn of_guards(choices: &[(Choice, u32)]) -> Self {
         let always = choices.iter().map(|&(Choice { guard, .. }, rule)| Entry { rule, guard });
-        Self { always: always.collect(), anchors: None, lengths: None, searches: SmallVec::new() }
+        Self { always: always.collect(), anchors: Anchors::new(&[]), searches: SmallVec::new() }
     }
 
     /// Appends at least every rule that `block` matches.
     pub fn scan(&self, block: Block, scratch: &mut Scratch, rules: &mut Vec<u32>) {
+        if let Some(search) = self.searches.last() {
+            weir_flow::prefetch_start(&*search.matcher, MATCHER_BYTES);
+        }
         let outline = Outline::of(block);
         let mut found = |entries: &[Entry]| {
             for entry in entries {
@@ -192,14 +183,7 @@ impl Prefilter {
             }
         };
         found(&self.always);
-        if let Some(anchors) = &self.anchors {
-            anchors.scan(block, outline.head, &mut found);
-        }
-        if let Some(entries) =
-            self.lengths.as_ref().and_then(|lengths| lengths.get(block.base + block.bytes.len()))
-        {
-            found(entries);
-        }
+        self.anchors.scan(block, outline.head, &mut found);
         for search in &self.searches {
             let bytes =
                 &block.bytes[..block.bytes.len().min(search.reach.saturating_sub(block.base))];
@@ -213,9 +197,6 @@ impl Prefilter {
 
     pub fn memory(&self) -> usize {
         let searches = self.searches.iter().map(|it| it.matcher.memory() + it.lists.memory());
-        searches.sum::<usize>()
-            + size_of_val(&*self.always)
-            + self.anchors.as_deref().map_or(0, Anchors::memory)
-            + self.lengths.as_ref().map_or(0, |lengths| lengths.entries.allocation_size())
+        searches.sum::<usize>() + size_of_val(&*self.always) + self.anchors.memory()
     }
 }

@@ -213,12 +213,13 @@ impl TransactionRules {
                 }
                 // Every protocol has raw bytes, but few of the rules on those are about it.
                 let own: Vec<_> =
-                    members.iter().copied().filter(|member| !is_raw || applies(member)).collect();
+                    members.iter().copied().filter(|it| is_raw && applies(it)).collect();
                 let (key, next): (Vec<_>, _) =
                     (own.iter().map(|&(_, rule)| rule).collect(), rules.groups.len() as u32);
                 let number = *numbers.entry(key).or_insert(next);
                 if number == next {
-                    rules.groups.push(Group::new((view, direction), &own, builder)?);
+                    let members = if is_raw { &own } else { &members };
+                    rules.groups.push(Group::new((view, direction), members, builder)?);
                 }
                 rules.tables[app.index()][direction.index()].groups.push((number, timing));
             }

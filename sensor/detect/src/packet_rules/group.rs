@@ -1,10 +1,12 @@
 //! The rules that have a clue in the same raw bytes.
 //!
-//! Long clues and those at fixed places cost the same however many there are, so all flows share one
-//! prefilter for them. Short ones each slow a search down, and most concern few flows. So those get a
-//! prefilter of just the ones that apply, which is built when a flow first needs it.
+//! Most clues concern few flows, but a prefilter of just those that apply takes time to build. So a class
+//! of flows begins with one that all share, for long clues and those at fixed places. Short ones each slow
+//! a search down, and get a second prefilter of just the ones that apply. A class that turns out busy
+//! then gets a single one, tailored throughout.
 
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use hashbrown::{HashMap, HashSet};
@@ -17,61 +19,77 @@ use crate::program::Block;
 use crate::scope::Scope;
 use crate::signature::Signature;
 
-/// So few clues fit into one pass, and are all tailored.
+/// So few clues fit into one pass, and none is shared.
 const FEWEST_SHARED: usize = 8;
 /// More would take too long to build while packets wait.
 const MOST_TAILORED: usize = 1024;
-/// A group remembers so many tailored prefilters.
+/// A group remembers so many selections.
 const MOST_REMEMBERED: usize = 512;
+/// Of those, so many can count as busy. They are never forgotten.
+const MOST_BUSY: usize = 32;
+/// Building a prefilter takes about as long, for each clue, as it saves in this many scans.
+const SCANS_FOR_A_CLUE: usize = 8;
 
 /// Rules that apply to the same subjects.
 struct Bunch {
     scope: Arc<Scope>,
     /// They need [`Subject::silent`] in these directions.
     silent: [bool; 2],
+    /// Their clues are in the shared prefilter.
+    is_shared: bool,
     rules: Vec<u32>,
 }
 
 pub struct Group {
     typical_length: usize,
     shared: Prefilter,
-    shared_scopes: Vec<Arc<Scope>>,
     bunches: Vec<Bunch>,
     builder: Builder,
-    tailored: Mutex<HashSet<Arc<Tailored>>>,
+    known: Mutex<HashSet<Selection>>,
+    /// How many more selections may become busy.
+    vacancies: AtomicUsize,
 }
 
-/// The prefilter for some bunches of a group.
-struct Tailored {
-    bunches: Box<[u32]>,
+/// What is left of a group for one class of addresses.
+pub struct Shortlist(Vec<u32>);
+
+/// The bunches of a group that one class of subjects needs.
+pub type Selection = Arc<Selected>;
+
+#[repr(C)] // so that a scan reads only the start
+pub struct Selected {
+    /// For all of `bunches`.
     prefilter: OnceLock<Prefilter>,
+    bunches: Box<[u32]>,
+    /// What serves until it is built. `None` if no bunch is shared, and it is built at once.
+    interim: Option<Interim>,
 }
 
-impl PartialEq for Tailored {
+struct Interim {
+    /// The bunches that the shared prefilter lacks.
+    unshared: Option<Selection>,
+    /// Until the selection is busy, or 0 if it never will be.
+    scans_left: AtomicUsize,
+}
+
+impl PartialEq for Selected {
     fn eq(&self, other: &Self) -> bool {
         self.bunches == other.bunches
     }
 }
 
-impl Eq for Tailored {}
+impl Eq for Selected {}
 
-impl Hash for Tailored {
+impl Hash for Selected {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.bunches.hash(state);
     }
 }
 
-/// What is left of a group for one class of addresses.
-pub struct Shortlist {
-    shared_scopes: Vec<Arc<Scope>>,
-    bunches: Vec<u32>,
-}
-
-/// The prefilters of a group that one class of subjects needs.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Selection {
-    shared: bool,
-    tailored: Option<Arc<Tailored>>,
+impl Selected {
+    fn is_busy(&self) -> bool {
+        self.interim.is_some() && self.prefilter.get().is_some()
+    }
 }
 
 impl Group {
@@ -83,44 +101,42 @@ impl Group {
     ) -> Result<Self, weir_matcher::Error> {
         let searched = clues.iter().filter(|(it, _)| matches!(it.clue, Clue::Within { .. }));
         let is_small = searched.count() <= FEWEST_SHARED;
-        let (mut tailored, mut shared): (Vec<_>, Vec<_>) =
+        let (mut unshared, mut shared): (Vec<_>, Vec<_>) =
             clues.into_iter().partition(|(Choice { clue, .. }, _)| match clue {
                 Clue::Within { .. } => is_small || clue.is_short(),
                 Clue::Always => true,
                 Clue::Length(_) | Clue::At(..) => false,
             });
-        if tailored.len() > MOST_TAILORED {
-            shared.append(&mut tailored);
+        if unshared.len() > MOST_TAILORED {
+            shared.append(&mut unshared);
         }
         let (mut bunches, mut index_of) = (Vec::new(), HashMap::new());
-        for (_, rule) in tailored {
-            let signature = &signatures[rule as usize];
-            let (scope, silent) = (&signature.scope, signature.needs_silence());
-            let index = *index_of.entry((Arc::as_ptr(scope), silent)).or_insert_with(|| {
-                bunches.push(Bunch { scope: scope.clone(), silent, rules: Vec::new() });
-                bunches.len() - 1
-            });
-            bunches[index].rules.push(rule);
+        for (clues, is_shared) in [(&unshared, false), (&shared, true)] {
+            for &(_, rule) in clues {
+                let signature = &signatures[rule as usize];
+                let (scope, silent) = (&signature.scope, signature.needs_silence());
+                let key = (Arc::as_ptr(scope), silent, is_shared);
+                let index = *index_of.entry(key).or_insert_with(|| {
+                    bunches.push(Bunch { scope: scope.clone(), silent, is_shared, rules: vec![] });
+                    bunches.len() - 1
+                });
+                bunches[index].rules.push(rule);
+            }
         }
-        let mut seen = HashSet::new();
-        let scopes = shared.iter().map(|&(_, rule)| &signatures[rule as usize].scope);
+        let hurried = builder.in_a_hurry();
         Ok(Self {
             typical_length,
             shared: Prefilter::new(&shared, typical_length, builder)?,
-            shared_scopes: scopes.filter(|it| seen.insert(Arc::as_ptr(it))).cloned().collect(),
             bunches,
-            builder: builder.in_a_hurry(),
-            tailored: Mutex::default(),
+            vacancies: AtomicUsize::new(if hurried.is_quick() { MOST_BUSY } else { 0 }),
+            builder: hurried,
+            known: Mutex::default(),
         })
     }
 
     pub fn shortlist(&self, subject: &Subject) -> Shortlist {
-        let scopes = self.shared_scopes.iter().filter(|scope| scope.has_addresses(subject));
         let bunches = (0..).zip(&self.bunches).filter(|(_, it)| it.scope.has_addresses(subject));
-        Shortlist {
-            shared_scopes: scopes.cloned().collect(),
-            bunches: bunches.map(|(index, _)| index).collect(),
-        }
+        Shortlist(bunches.map(|(index, _)| index).collect())
     }
 
     /// `None` if no rule of the group applies.
@@ -130,16 +146,27 @@ impl Group {
             silent.iter().zip(subject.silent()).all(|(&needs, is_silent)| is_silent || !needs)
                 && scope.holds(subject)
         };
-        let bunches: Box<_> = shortlist.bunches.iter().copied().filter(applies).collect();
-        let tailored = (!bunches.is_empty()).then(|| {
-            let mut known = self.tailored.lock().unwrap_or_else(PoisonError::into_inner);
-            if known.len() == MOST_REMEMBERED {
-                known.clear();
-            }
-            known.get_or_insert(Arc::new(Tailored { bunches, prefilter: OnceLock::new() })).clone()
+        self.selection(shortlist.0.iter().copied().filter(applies).collect())
+    }
+
+    fn selection(&self, bunches: Box<[u32]>) -> Option<Selection> {
+        let is_shared = |&index: &u32| self.bunches[index as usize].is_shared;
+        let interim = is_shared(bunches.last()?).then(|| {
+            let clues = self.rules_of(&bunches).map(<[u32]>::len).sum::<usize>();
+            let scans = if clues <= MOST_TAILORED { SCANS_FOR_A_CLUE * clues } else { 0 };
+            let unshared = &bunches[..bunches.partition_point(|index| !is_shared(index))];
+            Interim { unshared: self.selection(unshared.into()), scans_left: scans.into() }
         });
-        let shared = shortlist.shared_scopes.iter().any(|scope| scope.holds(subject));
-        (shared || tailored.is_some()).then_some(Selection { shared, tailored })
+        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        if known.len() == MOST_REMEMBERED {
+            known.retain(|selection| selection.is_busy());
+        }
+        let selected = Selected { prefilter: OnceLock::new(), bunches, interim };
+        Some(known.get_or_insert(Arc::new(selected)).clone())
+    }
+
+    fn rules_of(&self, bunches: &[u32]) -> impl Iterator<Item = &[u32]> {
+        bunches.iter().map(|&index| &self.bunches[index as usize].rules[..])
     }
 
     #[inline(always)]
@@ -150,19 +177,43 @@ impl Group {
         scratch: &mut prefilter::Scratch,
         rules: &mut Vec<u32>,
     ) {
-        if selection.shared {
-            self.shared.scan(Block::whole(bytes), scratch, rules);
+        match selection.prefilter.get() {
+            Some(prefilter) => prefilter.scan(Block::whole(bytes), scratch, rules),
+            None => self.scan_meanwhile((selection, signatures), bytes, scratch, rules),
         }
-        if let Some(Tailored { bunches, prefilter }) = selection.tailored.as_deref() {
+    }
+
+    #[inline(never)]
+    fn scan_meanwhile(
+        &self,
+        (selection, signatures): (&Selection, &[Signature]),
+        bytes: &[u8],
+        scratch: &mut prefilter::Scratch,
+        rules: &mut Vec<u32>,
+    ) {
+        let tailored = match &selection.interim {
+            Some(interim) if !self.becomes_busy(interim) => {
+                self.shared.scan(Block::whole(bytes), scratch, rules);
+                interim.unshared.as_ref()
+            }
+            _ => Some(selection),
+        };
+        if let Some(Selected { prefilter, bunches, .. }) = tailored.map(Arc::as_ref) {
             let prefilter = prefilter.get_or_init(|| self.tailor(bunches, signatures));
             prefilter.scan(Block::whole(bytes), scratch, rules);
         }
     }
 
+    /// Counts a scan. True for one caller at most, so other threads need not wait for the building.
+    fn becomes_busy(&self, interim: &Interim) -> bool {
+        let take_one =
+            |count: &AtomicUsize| count.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+        take_one(&interim.scans_left) == Ok(1) && take_one(&self.vacancies).is_ok()
+    }
+
     #[cold]
     fn tailor(&self, bunches: &[u32], signatures: &[Signature]) -> Prefilter {
-        let rules = bunches.iter().flat_map(|&index| &self.bunches[index as usize].rules);
-        let clues: Vec<_> = rules
+        let clues: Vec<_> = (self.rules_of(bunches).flatten())
             .filter_map(|&rule| Some((super::clue_of(&signatures[rule as usize])?, rule)))
             .collect();
         // It is too late to refuse the rules.
@@ -170,12 +221,8 @@ impl Group {
             .unwrap_or_else(|_| Prefilter::of_guards(&clues))
     }
 
+    /// Before any packet.
     pub fn memory(&self) -> usize {
-        let tailored = self.tailored.lock().unwrap_or_else(PoisonError::into_inner);
-        let built = tailored.iter().filter_map(|tailored| tailored.prefilter.get());
-        size_of::<Self>()
-            + size_of_val(&*self.shared_scopes)
-            + size_of_val(&*self.bunches)
-            + built.chain([&self.shared]).map(Prefilter::memory).sum::<usize>()
+        size_of::<Self>() + size_of_val(&*self.bunches) + self.shared.memory()
     }
 }

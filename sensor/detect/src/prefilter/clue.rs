@@ -2,7 +2,7 @@
 
 use super::NEAR;
 use super::anchors::{LAST_OFFSET, Place, width_of};
-use super::guard::Guard;
+use super::guard::{self, Guard};
 use crate::program::Op;
 use crate::program::content::Content;
 use crate::rarity;
@@ -10,15 +10,17 @@ use crate::rarity;
 /// Longer patterns are cut to their rarest part.
 const LONGEST: usize = 96;
 /// Any number of patterns of this length are found in one quick pass. Shorter ones need further passes.
-const SHORTEST_CHEAP: usize = 7;
+pub const SHORTEST_CHEAP: usize = 7;
 /// The worth that a pattern loses for those passes, and what it loses if it is too short for any good filter.
 const COST_OF_SHORT: i32 = 6;
 const COST_OF_TINY: i32 = 10;
-const SHORTEST_GOOD: usize = 4;
+pub const SHORTEST_GOOD: usize = 4;
 /// Clues this rare are as good as each other, so the cheapest to look for wins.
 const RARE_ENOUGH: i32 = 28;
 /// The worth of such a clue at a fixed place.
 const BEST: i32 = RARE_ENOUGH + 10;
+/// Bytes this rare stand at a given place in few blocks.
+const SELDOM: i32 = 14;
 /// A search with less evidence would succeed dozens of times in each block, and rule out nothing.
 const FUTILE: i32 = -5;
 
@@ -118,7 +120,12 @@ fn clues(
         let width = width_of(bytes.len(), place);
         let part =
             if place == Place::End { &bytes[bytes.len() - width..] } else { &bytes[..width] };
-        let bits = rarity::of(part) as i32;
+        let mut bits = rarity::of(part) as i32;
+        // The guard compares the rest, as far as it sees. That will do if it is seldom asked.
+        if place != Place::End && bits >= SELDOM {
+            bits =
+                rarity::of(&bytes[..bytes.len().min(guard::WIDTH - first)]).max(bits as u32) as i32;
+        }
         (Clue::At(place, part), if bits >= RARE_ENOUGH { BEST } else { bits + favour + 1 })
     };
     let at_end = content.ends_with.then(|| anchored(Place::End));
@@ -142,7 +149,10 @@ fn clues(
                 ..SHORTEST_CHEAP if search.is_far() => COST_OF_SHORT,
                 _ => 0,
             };
-            let is_futile = evidence <= FUTILE && search.is_far();
+            // Commonplace words may be rated as low, but are no burden on the pass for long patterns.
+            let is_phrase =
+                !search.is_short() && part.array_windows().all(|[a, b, c]| a != b || b != c);
+            let is_futile = evidence <= FUTILE && search.is_far() && !is_phrase;
             (if is_futile { Clue::Always } else { search }, worth - cost)
         });
     [at_end, at_offset, searched].into_iter().flatten()

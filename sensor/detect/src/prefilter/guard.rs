@@ -3,7 +3,7 @@
 
 use crate::program::Block;
 
-const WIDTH: usize = 16;
+pub const WIDTH: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Guard {

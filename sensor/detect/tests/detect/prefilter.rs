@@ -113,3 +113,69 @@ fn short_clues_are_found_on_their_own_ports_however_many_there_are() {
         }
     }
 }
+
+#[test]
+fn busy_ports_get_a_bounded_number_of_prefilters_and_the_same_matches() {
+    let on_port = |n: u16| {
+        let clues = [
+            format!("content:\"long clue {n}.\";"),
+            format!("content:\"{n:x}~\";"),
+            format!("content:\"#{n:03}\"; startswith;"),
+            "dsize:40;".to_owned(),
+        ];
+        let rule = move |(clue, k)| format!("alert udp any any -> any {n} ({clue} sid:{n}{k};)\n");
+        clues.into_iter().zip(0..).map(rule)
+    };
+    let mut flow = Flow::new(&parse(&(1..=600).flat_map(on_port).collect::<String>()));
+    flow.scratch.sample_costs(|| 0, 1);
+    // Then the rules of other ports no longer get past the prefilter.
+    let mut is_tailored_after = |port: u16, rounds: usize| {
+        let to = (server().ip(), port).into();
+        let checks = [(port, 0..4), (port + 1, 3..4)].into_iter().cycle().take(2 * rounds).map(
+            |(owner, kinds)| {
+                let text = format!("{:40}", format!("#{owner:03} long clue {owner}. {owner:x}~"));
+                let expected: Vec<_> = kinds.map(|kind| u32::from(port) * 10 + kind).collect();
+                assert_eq!(flow.sids(&Datagram::udp(client(), to, text.as_bytes())), expected);
+                flow.scratch.take_profile().checks
+            },
+        );
+        checks.collect::<Vec<_>>().ends_with(&[4, 1])
+    };
+    assert!(!is_tailored_after(1, 2));
+    // The second time, after more ports than a group remembers.
+    for rounds in [20, 1] {
+        let tailored: Vec<_> = (1..=60).filter(|&port| is_tailored_after(port, rounds)).collect();
+        assert_eq!(tailored, Vec::from_iter(1..=32));
+        assert!(!(61..=600).any(|port| is_tailored_after(port, 1)));
+    }
+}
+
+#[test]
+fn a_commonplace_phrase_is_still_searched_for() {
+    let mut flow = Flow::new(&rules(&[r#"content:".php?id=";"#]));
+    flow.scratch.sample_costs(|| 0, 1);
+    for (payload, checks) in [(&b"/index.php?di=1"[..], 0), (b"/index.php?id=1", 1)] {
+        assert_eq!(flow.sids(&udp(payload)).len() as u64, checks);
+        assert_eq!(flow.scratch.take_profile().checks, checks);
+    }
+}
+
+#[test]
+fn a_content_at_a_fixed_place_matches_there_alone_and_only_whole() {
+    for length in 1..=20 {
+        let content = &"zQ~7^jKWX_%qJ$Z*v!y{"[..length];
+        let at = |offset| format!("content:\"{content}\"; offset:{offset}; depth:{length};");
+        let at_end = format!("content:\"{content}\"; endswith;");
+        let mut flow = Flow::new(&rules(&Vec::from_iter((0..20).map(at).chain([at_end]))));
+        for (offset, after) in (0..20).flat_map(|offset| [(offset, 0), (offset, 1), (offset, 30)]) {
+            let whole = [&"-".repeat(offset), content, &"-".repeat(after)].concat().into_bytes();
+            let expected = [offset as u32 + 1, 21];
+            assert_eq!(flow.sids(&udp(&whole)), expected[..if after == 0 { 2 } else { 1 }]);
+            for spoilt in offset..offset + length {
+                let mut payload = whole.clone();
+                payload[spoilt] ^= 0x20;
+                assert!(flow.sids(&udp(&payload)).is_empty());
+            }
+        }
+    }
+}
