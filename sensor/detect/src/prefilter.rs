@@ -145,7 +145,7 @@ impl Prefilter {
                 Clue::Within { bytes, nocase, .. } => far.push(((bytes, nocase), entry)),
             }
         }
-        // Nor do a few short ones, where some make a pass of their own already.
+        // A few short ones can join a pass that others of their kind need anyway.
         let short = far.iter().filter(|((bytes, _), _)| bytes.len() < clue::SHORTEST_CHEAP).count();
         if short > 0
             && short + near.len() <= FEW_SHORT

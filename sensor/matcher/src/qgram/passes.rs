@@ -16,10 +16,6 @@ use super::x86;
 const CARRIED: usize = 256;
 
 /// Filters that each read the whole block, and together hold all patterns.
-#[cfg_attr(
-    target_arch = "x86_64",
-    expect(clippy::large_enum_variant, reason = "a box is a cache miss")
-)]
 pub enum Passes {
     Portable(Sieves<Portable>),
     #[cfg(target_arch = "x86_64")]
