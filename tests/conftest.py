@@ -1,6 +1,8 @@
 """What the end-to-end tests share: the binary, the shared test data, and runs of `scan` and `lab`."""
 
+import contextlib
 import gzip
+import itertools
 import json
 import os
 import shutil
@@ -32,10 +34,18 @@ def need(*programs):
             unavailable(f"{program} is not installed")
 
 
+# Below those that the kernel hands out, one of which another process may get before the server has bound it.
+# Each of pytest's workers has its own.
+WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+PORTS = itertools.cycle(range(20000 + WORKER, 30000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))))
+
+
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in itertools.islice(PORTS, 1000):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    pytest.fail("no port is free")
 
 
 def wait_for(condition, what, seconds=60):
