@@ -1,10 +1,10 @@
 //! Puts the heap on transparent huge pages: flows and rules lie all over it, and miss the TLB.
 
 use std::env;
-use std::ffi::OsString;
-use std::os::unix::process::CommandExt;
+use std::ffi::{CString, OsString};
+use std::io;
+use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
-use std::process::Command;
 
 const TUNABLES: &str = "GLIBC_TUNABLES";
 /// glibc may drop the tunables, as for a binary with capabilities, so they cannot tell.
@@ -17,8 +17,7 @@ pub fn restart_on_huge_pages() {
     if [RESTARTED, "LD_PRELOAD"].iter().any(|name| env::var_os(name).is_some()) {
         return;
     }
-    let mut arguments = env::args_os();
-    let (Some(name), Ok(program)) = (arguments.next(), env::current_exe()) else { return };
+    let (Some(name), Ok(program)) = (env::args_os().next(), env::current_exe()) else { return };
     // Otherwise the program may be a loader that was told to run weir.
     if program.file_name() != Path::new(&name).file_name() {
         return;
@@ -26,9 +25,29 @@ pub fn restart_on_huge_pages() {
     // The user's own come last, and so prevail.
     let mut tunables = OsString::from("glibc.malloc.hugetlb=1");
     tunables.extend(env::var_os(TUNABLES).into_iter().flat_map(|own| [":".into(), own]));
-    let mut copy = Command::new(program);
-    let error = copy.arg0(name).args(arguments).env(TUNABLES, tunables).env(RESTARTED, "1").exec();
+    let added = [(TUNABLES.into(), tunables), (RESTARTED.into(), "1".into())];
+    let variables = env::vars_os().filter(|(name, _)| name != TUNABLES).chain(added);
+    let variables = variables.map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
+    let error = replace_process(program.into(), env::args_os(), variables);
     tracing::debug!("the heap stays on small pages: {error}");
-    // The attempt has given SIGPIPE its default action back.
-    crate::signals::outlive_the_pipe();
+}
+
+/// Returns only if it fails. `Command::exec` would hand a program that the kernel cannot run, as under
+/// an emulator, to the shell.
+#[allow(unsafe_code)]
+fn replace_process(
+    program: OsString,
+    arguments: impl Iterator<Item = OsString>,
+    variables: impl Iterator<Item = OsString>,
+) -> io::Error {
+    let for_c = |text: OsString| CString::new(text.into_vec()).expect("it came from C");
+    let pointers = |texts: &[CString]| -> Vec<_> {
+        texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
+    };
+    let program = for_c(program);
+    let texts: [Vec<_>; 2] = [arguments.map(for_c).collect(), variables.map(for_c).collect()];
+    let (arguments, variables) = (pointers(&texts[0]), pointers(&texts[1]));
+    // SAFETY: the strings end with a zero and outlive the call, and both lists end with a null.
+    unsafe { libc::execve(program.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
+    io::Error::last_os_error()
 }

@@ -94,10 +94,3 @@ pub fn end_with_the_pipe() {
         tracing::debug!("cannot handle SIGPIPE: {error}");
     }
 }
-
-/// A write to a closed pipe fails, and no more. That is how a Rust program starts.
-pub fn outlive_the_pipe() {
-    if let Err(error) = flag::register(SIGPIPE, Arc::default()) {
-        tracing::debug!("cannot handle SIGPIPE: {error}");
-    }
-}
