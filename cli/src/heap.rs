@@ -2,7 +2,6 @@
 
 use std::env;
 use std::ffi::{CString, OsString};
-use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
@@ -28,26 +27,13 @@ pub fn restart_on_huge_pages() {
     let added = [(TUNABLES.into(), tunables), (RESTARTED.into(), "1".into())];
     let variables = env::vars_os().filter(|(name, _)| name != TUNABLES).chain(added);
     let variables = variables.map(|(name, value)| OsString::from_iter([name, "=".into(), value]));
-    let error = replace_process(program.into(), env::args_os(), variables);
+    let arguments: Vec<_> = env::args_os().map(for_c).collect();
+    let variables: Vec<_> = variables.map(for_c).collect();
+    // `Command::exec` would hand a program that the kernel cannot run, as under an emulator, to the shell.
+    let Err(error) = nix::unistd::execve(&for_c(program.into()), &arguments, &variables);
     tracing::debug!("the heap stays on small pages: {error}");
 }
 
-/// Returns only if it fails. `Command::exec` would hand a program that the kernel cannot run, as under
-/// an emulator, to the shell.
-#[allow(unsafe_code)]
-fn replace_process(
-    program: OsString,
-    arguments: impl Iterator<Item = OsString>,
-    variables: impl Iterator<Item = OsString>,
-) -> io::Error {
-    let for_c = |text: OsString| CString::new(text.into_vec()).expect("it came from C");
-    let pointers = |texts: &[CString]| -> Vec<_> {
-        texts.iter().map(|text| text.as_ptr()).chain([std::ptr::null()]).collect()
-    };
-    let program = for_c(program);
-    let texts: [Vec<_>; 2] = [arguments.map(for_c).collect(), variables.map(for_c).collect()];
-    let (arguments, variables) = (pointers(&texts[0]), pointers(&texts[1]));
-    // SAFETY: the strings end with a zero and outlive the call, and both lists end with a null.
-    unsafe { libc::execve(program.as_ptr(), arguments.as_ptr(), variables.as_ptr()) };
-    io::Error::last_os_error()
+fn for_c(text: OsString) -> CString {
+    CString::new(text.into_vec()).expect("it came from C")
 }
