@@ -1,5 +1,8 @@
 //! Hashes whose state can move to another process in mid-file.
 
+#[cfg(target_arch = "x86_64")]
+mod woven;
+
 use md5::Md5;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha1::Sha1;
@@ -92,16 +95,29 @@ impl Hashers {
         }
     }
 
-    /// `bytes` lie at `offset` in their file.
+    /// `offset` bytes have been hashed before, or else MD5 has been given up.
     pub fn update(&mut self, offset: u64, bytes: &[u8]) {
         if self.md5.is_none() {
             return self.update_each(bytes);
         }
-        // Each step of MD5 waits for the last. Given a block at a time, the processor does the others meanwhile.
         let to_boundary = offset.wrapping_neg() as usize % BLOCK;
         let (first, rest) = bytes.split_at(to_boundary.min(bytes.len()));
+        let (blocks, last) = rest.as_chunks();
         self.update_each(first);
-        rest.chunks(BLOCK).for_each(|block| self.update_each(block));
+        self.update_blocks(blocks);
+        self.update_each(last);
+    }
+
+    fn update_blocks(&mut self, blocks: &[[u8; BLOCK]]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Self { md5: Some(md5), sha1: Some(sha1), sha256: Some(sha256) } = self
+            && !blocks.is_empty()
+            && woven::update(&mut md5.0, &mut sha1.0, &mut sha256.0, blocks)
+        {
+            return;
+        }
+        // Each step of MD5 waits for the last. Given a block at a time, the processor does some of the others meanwhile.
+        blocks.iter().for_each(|block| self.update_each(block));
     }
 
     #[inline(always)]

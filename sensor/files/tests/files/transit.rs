@@ -85,7 +85,7 @@ proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn hashes_do_not_depend_on_segments_or_handoffs(length in 0..2000usize, size in 1..200usize) {
+    fn hashes_do_not_depend_on_segments_or_handoffs(length in 0..2000usize, size in 1..600usize) {
         let (content, mut file) = (noise(length), logged());
         for segment in content.chunks(size) {
             file.append(segment);
