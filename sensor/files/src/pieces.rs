@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 /// What holding a run costs besides its bytes.
 const RUN_OVERHEAD: usize = 96;
+/// A run that is this long grows no further: it would be copied each time, and keep spare room.
+const LONG_RUN: usize = 32 << 10;
 const MAX_SPANS: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,8 +77,14 @@ impl Pieces {
             return self.pass_ready(sink);
         }
         self.cost = self.cost.saturating_add(part.len());
-        match self.held.range_mut(..offset).next_back() {
-            Some((&start, run)) if end_of(start, run) == offset => run.extend_from_slice(part),
+        let before = self.held.range_mut(..offset).next_back();
+        match before.filter(|(start, run)| end_of(**start, run) == offset) {
+            Some((_, run)) if run.len() < LONG_RUN => {
+                run.extend_from_slice(part);
+                if run.len() >= LONG_RUN {
+                    run.shrink_to_fit();
+                }
+            }
             _ => {
                 self.cost = self.cost.saturating_add(RUN_OVERHEAD);
                 self.held.insert(offset, part.to_vec());
@@ -113,7 +121,7 @@ impl Pieces {
     }
 
     pub fn heap_size(&self) -> usize {
-        // A run that grows may have twice the room that it needs.
+        // A short run may have twice the room that it needs.
         self.cost.min(usize::MAX >> 16) * 3 / 2
     }
 }

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use weir_files::{Coverage, Piece, Pieces};
 
-use crate::{hand_off, seeded};
+use crate::{hand_off, noise, seeded};
 
 fn collect(file: &mut Vec<Option<u8>>) -> impl FnMut(Piece) {
     |piece| match piece {
@@ -24,6 +24,20 @@ fn what_is_held_stays_bounded_and_no_byte_is_dropped() {
     pieces.insert(u64::MAX - 1, b"beyond the end", 10_000, &mut count);
     pieces.flush(&mut count);
     assert_eq!((passed, pieces.heap_size()), (5001, 0));
+}
+
+#[test]
+fn a_long_run_waits_whole_for_the_start_of_its_file() {
+    let (content, mut pieces, mut file) = (noise(200_000), Pieces::default(), Vec::new());
+    let mut segments: Vec<_> = (0..).step_by(1460).zip(content.chunks(1460)).collect();
+    segments.rotate_left(1);
+    for (offset, bytes) in segments {
+        assert!(file.is_empty());
+        pieces.insert(offset, bytes, 201_000, &mut collect(&mut file));
+        hand_off(&mut pieces);
+    }
+    assert!(file.into_iter().eq(content.into_iter().map(Some)));
+    assert_eq!(pieces.heap_size(), 0);
 }
 
 proptest! {
