@@ -14,6 +14,11 @@ impl Json<'_> {
         self.protocol(ends.protocol)
     }
 
+    /// `community_id`, of the flow between `ends`.
+    pub fn community_id(&mut self, ends: &Endpoints, seed: u16) -> &mut Self {
+        self.put("community_id", &ends.community_id_bytes(seed))
+    }
+
     /// `proto`, by name if it has one.
     pub fn protocol(&mut self, number: u8) -> &mut Self {
         match text::protocol_name(number.into()) {
@@ -27,10 +32,8 @@ impl Json<'_> {
         let all = to_server | to_client;
         self.put("tcp_flags", Hex(&[all]));
         self.put("tcp_flags_ts", Hex(&[to_server])).put("tcp_flags_tc", Hex(&[to_client]));
-        let names = ["fin", "syn", "rst", "psh", "ack", "urg", "ecn", "cwr"];
-        for (bit, name) in names.into_iter().enumerate() {
-            self.flag(name, all >> bit & 1 == 1);
-        }
-        self
+        let has = |bit: u8| all >> bit & 1 == 1;
+        self.flag("fin", has(0)).flag("syn", has(1)).flag("rst", has(2)).flag("psh", has(3));
+        self.flag("ack", has(4)).flag("urg", has(5)).flag("ecn", has(6)).flag("cwr", has(7))
     }
 }

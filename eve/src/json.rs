@@ -48,7 +48,7 @@ impl<'a> Json<'a> {
     }
 
     /// A member, unless `value` is `None`. Bytes that are not UTF-8 become U+FFFD.
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, key: &str, value: impl Scalar) -> &mut Self {
         if !value.is_absent() {
             self.key(key);
@@ -58,6 +58,7 @@ impl<'a> Json<'a> {
     }
 
     /// `"key":true`, or nothing.
+    #[inline(always)]
     pub fn flag(&mut self, key: &str, is_set: bool) -> &mut Self {
         self.put(key, is_set.then_some(true))
     }
@@ -117,14 +118,30 @@ impl<'a> Json<'a> {
         self
     }
 
-    #[inline]
+    /// Where `name` is a literal, this comes down to a few stores.
+    #[inline(always)]
     fn key(&mut self, name: &str) {
+        const ROOM: usize = 32;
+        let name = name.as_bytes();
+        if name.len() + 3 > ROOM || needs_escapes(name) {
+            return self.any_key(name);
+        }
+        let mut text = [b':'; ROOM];
+        text[0] = b'"';
+        text[1..=name.len()].copy_from_slice(name);
+        text[name.len() + 1] = b'"';
         self.separate();
-        self.string(name.as_bytes());
+        self.out.extend_from_slice(&text[..name.len() + 3]);
+    }
+
+    #[inline(never)]
+    fn any_key(&mut self, name: &[u8]) {
+        self.separate();
+        self.string(name);
         self.out.push(b':');
     }
 
-    #[inline]
+    #[inline(always)]
     fn separate(&mut self) {
         if !matches!(self.out.last(), Some(b'{' | b'[')) {
             self.out.push(b',');
@@ -157,7 +174,7 @@ impl<'a> Json<'a> {
         self.out.push(b'"');
     }
 
-    #[inline]
+    #[inline(never)]
     fn string(&mut self, bytes: &[u8]) {
         self.out.reserve(bytes.len() + 3);
         self.out.push(b'"');
@@ -167,9 +184,7 @@ impl<'a> Json<'a> {
 
     #[inline]
     fn characters(&mut self, bytes: &[u8]) {
-        // Folded without an early exit, so that the compiler vectorises it.
-        let is_odd = |byte: u8| !matches!(byte, b' '..=b'~') | (byte == b'"') | (byte == b'\\');
-        if bytes.iter().fold(false, |any, &byte| any | is_odd(byte)) {
+        if needs_escapes(bytes) {
             self.escape_all(bytes);
         } else {
             self.out.extend_from_slice(bytes);
@@ -196,6 +211,32 @@ impl<'a> Json<'a> {
         };
         self.out.extend_from_slice(text.as_bytes());
     }
+}
+
+/// Tests a word at a time, the last overlapping, since most strings are too short for a vector loop.
+#[inline(always)]
+fn needs_escapes(bytes: &[u8]) -> bool {
+    let word = u64::from_le_bytes;
+    match (bytes.last_chunk(), bytes.first_chunk().zip(bytes.last_chunk())) {
+        (Some(&last), _) => {
+            let words = bytes.as_chunks().0.iter();
+            words.fold(odd_bytes(word(last)), |odd, &next| odd | odd_bytes(word(next))) != 0
+        }
+        (None, Some((&[a, b, c, d], &[e, f, g, h]))) => {
+            odd_bytes(word([a, b, c, d, e, f, g, h])) != 0
+        }
+        (None, None) => bytes.iter().any(|&byte| odd_bytes(word([byte; 8])) != 0),
+    }
+}
+
+/// Zero if all eight are printable ASCII, and neither a quote nor a backslash.
+#[inline(always)]
+fn odd_bytes(word: u64) -> u64 {
+    let each = |byte: u8| u64::from_le_bytes([byte; 8]);
+    // A borrow or carry spoils the next byte only if this one is odd.
+    let below = |word: u64, least: u8| word.wrapping_sub(each(least));
+    let quoting = below(word ^ each(b'"'), 1) | below(word ^ each(b'\\'), 1);
+    (word | word.wrapping_add(each(1)) | below(word, b' ') | quoting) & each(0x80)
 }
 
 macro_rules! integers {
@@ -310,13 +351,19 @@ impl Scalar for Binary<'_> {
 
 impl std::fmt::Display for Hex<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+        let mut digits = self.0.iter().copied().flat_map(text::hex);
+        digits.try_for_each(|digit| fmt::Write::write_char(f, digit.into()))
     }
 }
 
 impl Scalar for Hex<'_> {
     fn write(self, json: &mut Json) {
-        json.quoted(|out| out.extend(self.0.iter().copied().flat_map(text::hex)));
+        json.quoted(|out| {
+            let start = out.len();
+            out.resize(start + 2 * self.0.len(), 0);
+            let pairs = out[start..].as_chunks_mut().0.iter_mut();
+            pairs.zip(self.0).for_each(|(pair, &byte)| *pair = text::hex(byte));
+        });
     }
 }
 
@@ -338,6 +385,26 @@ mod tests {
             json.put("text", "").objects("items", [1, 2], |json, n| _ = json.put("n", n));
         });
         assert_eq!(text, r#"{"text":"","items":[{"n":1},{"n":2}]}"#);
+    }
+
+    #[test]
+    fn any_odd_byte_is_noticed_at_any_place() {
+        for (length, filler) in (1..=25).flat_map(|length| b" !#[]~".map(|it| (length, it))) {
+            for (place, byte) in (0..length).flat_map(|at| (0..=255).map(move |it| (at, it))) {
+                let mut bytes = vec![filler; length];
+                bytes[place] = byte;
+                let is_odd = !matches!(byte, b' '..=b'~') || matches!(byte, b'"' | b'\\');
+                assert_eq!(needs_escapes(&bytes), is_odd, "{bytes:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_key_may_have_any_length() {
+        for key in (0..40).map(|length| "k".repeat(length)) {
+            let text = written(|json| _ = json.put(&key, 1).put(&key, 2));
+            assert_eq!(text, format!(r#"{{"{key}":1,"{key}":2}}"#));
+        }
     }
 
     #[test]

@@ -29,6 +29,11 @@ impl Endpoints {
 
     /// Version 1 of the Community ID, which Zeek, Suricata and others compute alike.
     pub fn community_id(&self, seed: u16) -> String {
+        self.community_id_bytes(seed).map(char::from).iter().collect()
+    }
+
+    /// The same, without an allocation.
+    pub fn community_id_bytes(&self, seed: u16) -> [u8; COMMUNITY_ID_LENGTH] {
         let is_icmp = matches!(self.protocol, protocol::ICMP | protocol::ICMPV6);
         let answer = icmp_counterpart(self.protocol, self.src_port as u8);
         let this = Self { dst_port: answer.map_or(self.dst_port, u16::from), ..*self };
@@ -48,8 +53,11 @@ impl Endpoints {
             hash.update(this.src_port.to_be_bytes());
             hash.update(this.dst_port.to_be_bytes());
         }
-        let mut id = String::with_capacity(COMMUNITY_ID_LENGTH) + "1:";
-        base64::engine::general_purpose::STANDARD.encode_string(hash.finalize(), &mut id);
+        let mut id = [0; COMMUNITY_ID_LENGTH];
+        id[..2].copy_from_slice(b"1:");
+        let encoded =
+            base64::engine::general_purpose::STANDARD.encode_slice(hash.finalize(), &mut id[2..]);
+        encoded.expect("there is room for 20 bytes");
         id
     }
 }
@@ -228,7 +236,7 @@ pub(crate) const MIXERS: [u64; 4] =
 
 /// Both halves of the full product, so that every input bit reaches every output bit.
 #[inline(always)]
-pub(crate) fn fold(a: u64, b: u64) -> u64 {
+pub fn fold(a: u64, b: u64) -> u64 {
     let product = u128::from(a) * u128::from(b);
     (product >> 64) as u64 ^ product as u64
 }

@@ -23,6 +23,6 @@ pub use decode::{
 };
 pub use direction::Direction;
 pub use frame::{Frame, LinkType, OwnedFrame};
-pub use identity::{Endpoints, FlowKey};
+pub use identity::{Endpoints, FlowKey, fold};
 pub use place::{BUCKETS, Piece, Placed, Placement, Placer, PlacerCounters, Run};
 pub use time::Time;

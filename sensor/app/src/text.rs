@@ -11,6 +11,7 @@ pub(crate) enum Case {
 
 pub(crate) fn push_hex(out: &mut Vec<u8>, bytes: &[u8], case: Case, separator: Option<u8>) {
     let start = out.len();
+    out.reserve(3 * bytes.len());
     for (index, &byte) in bytes.iter().enumerate() {
         out.extend(separator.filter(|_| index > 0));
         out.extend(hex(byte));

@@ -69,7 +69,7 @@ fn header(json: &mut Json, format: &Format, hit: &Hit, kind: &str, origin: Optio
     icmp(json, &ends);
     json.put("pkt_src", origin.map(Origin::eve_name));
     if hit.flow_id != 0 {
-        json.put("community_id", convert(&ends).community_id(format.community_id_seed));
+        json.community_id(&convert(&ends), format.community_id_seed);
     }
 }
 

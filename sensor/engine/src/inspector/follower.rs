@@ -16,7 +16,7 @@ fn copy_of(app: &App) -> Option<App> {
 }
 
 impl Inspector {
-    /// For a packet that the original has had.
+    /// For a packet that the original has had, if that has a follower or needs one.
     #[inline(never)]
     pub(super) fn follow(
         &mut self,
@@ -26,9 +26,6 @@ impl Inspector {
         is_shed: bool,
     ) {
         if flow.attached.follower.is_none() {
-            if !self.needs_follower(flow) {
-                return;
-            }
             // The copy for the rules may lack a decoder, which only the rest of a body would need.
             let copy = flow.attached.app.as_ref().and_then(copy_of);
             let app = std::mem::replace(&mut flow.attached.app, copy);
@@ -54,7 +51,8 @@ impl Inspector {
         expectations.ranges = own.ranges;
     }
 
-    fn needs_follower(&self, flow: &Flow<Session>) -> bool {
+    #[inline(always)]
+    pub(super) fn needs_follower(&self, flow: &Flow<Session>) -> bool {
         let depth = self.workspace.config.depth.as_u64();
         flow.tcp.as_ref().is_some_and(|tcp| tcp.sizes().iter().any(|&size| size > depth))
             && !self.app_config.whole_files.rules.whole

@@ -104,7 +104,7 @@ impl Logs {
             json.put("timestamp", time).put("flow_id", flow_id).put("pcap_cnt", moment.number());
             json.put("event_type", event_type).list("vlan", vlans.ids().iter().copied());
             json.endpoints(&ends).put("ip_v", if ends.src.is_ipv6() { 6 } else { 4 });
-            json.put("community_id", identity(to_server).community_id(self.community_id_seed));
+            json.community_id(&identity(to_server), self.community_id_seed);
             has_members = json.put("tx_id", tx_id).wrote(members);
         });
         if has_members {

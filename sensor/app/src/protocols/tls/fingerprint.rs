@@ -1,11 +1,16 @@
 //! JA3, JA3S and JA4: summaries of a hello that tell TLS libraries apart.
 
 use sha2::{Digest, Sha256};
+use smallvec::SmallVec;
+use weir_eve::text::hex;
 use weir_wire::Direction;
 
 use super::hello::{self, Hello, is_grease, values};
 use crate::cut::Reader;
 use crate::text::{Case, push_decimal, push_hex};
+
+/// Enough for the lists of nearly every client.
+type List = SmallVec<[u16; 64]>;
 
 fn extension_types(hello: Hello) -> impl Iterator<Item = u16> {
     hello.extensions().map(|(kind, _)| kind).filter(|&kind| !is_grease(kind))
@@ -30,8 +35,8 @@ pub(crate) fn ja3(hello: Hello, direction: Direction, out: &mut Vec<u8>) {
 }
 
 pub(crate) fn ja4(hello: Hello, out: &mut Vec<u8>) {
-    let mut ciphers: Vec<u16> = values(hello.ciphers).collect();
-    let mut extensions: Vec<u16> = extension_types(hello).collect();
+    let mut ciphers: List = values(hello.ciphers).collect();
+    let mut extensions: List = extension_types(hello).collect();
     // Drafts and vendors' own versions have higher numbers than any standard.
     let standard = hello.versions().filter(|&version| version <= 0x0304);
     let version = match standard.max().unwrap_or(hello.legacy_version) {
@@ -42,14 +47,17 @@ pub(crate) fn ja4(hello: Hello, out: &mut Vec<u8>) {
         0x0300 => "s3",
         _ => "00",
     };
-    let name = if extensions.contains(&hello::SERVER_NAME) { 'd' } else { 'i' };
-    let [cipher_count, extension_count] = [&ciphers, &extensions].map(|list| list.len().min(99));
-    out.extend(format!("t{version}{name}{cipher_count:02}{extension_count:02}").bytes());
+    let name = if extensions.contains(&hello::SERVER_NAME) { b'd' } else { b'i' };
+    let counts = [&ciphers, &extensions].map(|list| list.len().min(99) as u8);
+    out.push(b't');
+    out.extend_from_slice(version.as_bytes());
+    out.push(name);
+    out.extend(counts.map(|count| [b'0' + count / 10, b'0' + count % 10]).as_flattened());
     out.extend(protocol_tag(hello));
     extensions.retain(|kind| ![hello::SERVER_NAME, hello::ALPN].contains(kind));
     ciphers.sort_unstable();
     extensions.sort_unstable();
-    let signatures: Vec<u16> = values(hello.list(hello::SIGNATURE_ALGORITHMS, 2)).collect();
+    let signatures: List = values(hello.list(hello::SIGNATURE_ALGORITHMS, 2)).collect();
     push_digest(out, &[&ciphers]);
     // Suricata hashes the separator even when no signature algorithm follows it.
     push_digest(out, &[&extensions, &signatures]);
@@ -63,19 +71,22 @@ fn protocol_tag(hello: Hello) -> [u8; 2] {
         Some((&first, &last)) if first.is_ascii_alphanumeric() && last.is_ascii_alphanumeric() => {
             [first, last]
         }
-        Some((&first, &last)) => weir_eve::text::hex(first & 0xf0 | last & 0x0f),
+        Some((&first, &last)) => hex(first & 0xf0 | last & 0x0f),
     }
 }
 
 fn push_digest(out: &mut Vec<u8>, lists: &[&[u16]]) {
-    let mut text = Vec::with_capacity(lists.iter().map(|list| 5 * list.len() + 1).sum());
-    for (index, list) in lists.iter().enumerate() {
-        text.extend((index > 0).then_some(b'_'));
-        for (index, value) in list.iter().enumerate() {
-            text.extend((index > 0).then_some(b','));
-            push_hex(&mut text, &value.to_be_bytes(), Case::Lower, None);
-        }
-    }
     out.push(b'_');
-    push_hex(out, &Sha256::digest(&text)[..6], Case::Lower, None);
+    let start = out.len();
+    for (index, list) in lists.iter().enumerate() {
+        out.extend((index > 0).then_some(b'_'));
+        for value in *list {
+            let [[a, b], [c, d]] = value.to_be_bytes().map(hex);
+            out.extend_from_slice(&[a, b, c, d, b',']);
+        }
+        out.pop_if(|last| *last == b',');
+    }
+    let digest = Sha256::digest(&out[start..]);
+    out.truncate(start);
+    push_hex(out, &digest[..6], Case::Lower, None);
 }

@@ -47,7 +47,8 @@ fn write(tls: &Session, spoken: u16, at: At, json: &mut Json) {
 }
 
 fn certificate(peer: &Peer, json: &mut Json) {
-    let mut text = Vec::new();
+    let Some(certificate) = peer.certificate() else { return };
+    let mut text = Vec::with_capacity(256);
     for (key, detail) in [
         ("subject", Detail::Subject),
         ("issuerdn", Detail::Issuer),
@@ -55,13 +56,13 @@ fn certificate(peer: &Peer, json: &mut Json) {
         ("fingerprint", Detail::Fingerprint),
     ] {
         text.clear();
-        peer.write(detail, &mut text);
+        peer.write_of(&certificate, detail, &mut text);
         json.put(key, non_empty(&text));
     }
     let Some(validity) = peer.validity else { return };
     for (key, seconds) in [("notbefore", validity.not_before), ("notafter", validity.not_after)] {
         if let Some(date) = DateTime::from_timestamp(seconds, 0) {
-            json.put(key, format_args!("{}", date.format("%FT%T")));
+            json.put(key, format_args!("{:?}", date.naive_utc()));
         }
     }
 }

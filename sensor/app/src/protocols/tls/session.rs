@@ -114,9 +114,14 @@ impl Peer {
 
     /// Of its own certificate, which is the first.
     pub fn write(&self, detail: Detail, out: &mut Vec<u8>) {
-        let Some((der, certificate)) = self.certificates().next().zip(self.certificate()) else {
-            return;
-        };
+        if let Some(certificate) = self.certificate() {
+            self.write_of(&certificate, detail, out);
+        }
+    }
+
+    /// The same for a caller that has parsed it.
+    pub fn write_of(&self, certificate: &Certificate, detail: Detail, out: &mut Vec<u8>) {
+        let der = self.certificates().next().unwrap_or_default();
         match detail {
             Detail::Subject => x509::push_name(out, certificate.subject),
             Detail::Issuer => x509::push_name(out, certificate.issuer),
