@@ -53,9 +53,10 @@ impl Records {
         }
     }
 
-    /// Takes all, and leaves room for as many again.
+    /// Takes all, and leaves room for somewhat more.
     pub fn take(&mut self) -> Self {
-        let (text, entries) = (self.text.len().min(Self::MOST_ROOM), self.len().min(2048));
+        let (text, entries) =
+            ((self.text.len() * 3 / 2).min(Self::MOST_ROOM), self.len().min(2048));
         let (text, entries) = (Vec::with_capacity(text), Vec::with_capacity(entries));
         let fresh = Self { text, entries, ..Self::default() };
         std::mem::replace(self, fresh)
@@ -73,6 +74,10 @@ impl Records {
     /// All the lines.
     pub fn text(&self) -> &[u8] {
         &self.text
+    }
+
+    pub fn into_text(self) -> Vec<u8> {
+        self.text
     }
 
     pub fn len(&self) -> usize {

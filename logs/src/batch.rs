@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use weir_eve::Record;
+use weir_eve::{Record, Records};
 use weir_proto::LogBatch;
 
 use crate::Counts;
@@ -27,7 +27,19 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
+    /// Takes over their text, without a copy.
+    pub fn of(records: Records) -> Self {
+        let mut draft = Self::default();
+        records.iter().for_each(|record| draft.label(record));
+        Self { text: records.into_text(), ..draft }
+    }
+
     pub fn push(&mut self, record: Record<'_>) {
+        self.label(record);
+        self.text.extend_from_slice(record.line);
+    }
+
+    fn label(&mut self, record: Record<'_>) {
         let known = self.types.iter().position(|name| *name == record.event_type);
         let kind = known.unwrap_or_else(|| {
             self.types.push(record.event_type);
@@ -35,7 +47,6 @@ impl Draft {
         });
         self.kinds.push(kind as u32);
         self.flow_ids.push(record.flow_id);
-        self.text.extend_from_slice(record.line);
     }
 
     pub fn len(&self) -> u64 {

@@ -144,6 +144,17 @@ impl Outbox {
         }
     }
 
+    /// The same. Records that fill a good part of a batch become one as they are.
+    pub fn push_owned(&mut self, records: Records, now: Duration) {
+        if !(BATCH_BYTES / 4..=BATCH_BYTES).contains(&(records.text().len() as u64)) {
+            return self.push(&records, now);
+        }
+        self.seal(now);
+        self.pushed += records.len() as u64;
+        self.draft = Draft::of(records);
+        self.seal(now);
+    }
+
     /// Counts records that were dropped on their way here.
     pub fn push_lost(&mut self, counts: &Counts, now: Duration) {
         self.pushed += total(counts);

@@ -179,8 +179,9 @@ impl Desk {
         let now = self.clock.elapsed();
         self.outbox.set_lossless(lossless);
         for records in chunks {
-            self.outbox.push(&records, now);
-            lock(&self.tray).bytes -= records.text().len() as u64;
+            let bytes = records.text().len() as u64;
+            self.outbox.push_owned(records, now);
+            lock(&self.tray).bytes -= bytes;
         }
         if !dropped.is_empty() {
             self.outbox.push_lost(&dropped, now);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use weir_logs::{Config, Figures, Inbox, Outbox, Report, Spool, add_tally};
+use weir_logs::{Config, Figures, Inbox, Outbox, Report, Spool, add_tally, entries};
 use weir_proto::{LogAck, LogBatch, LogTally};
 
 use super::{numbers, records};
@@ -82,6 +82,25 @@ proptest! {
         prop_assert_eq!(numbers(&receiver.file), Vec::from_iter(0..made));
         prop_assert_eq!(figures(&outbox, now), Figures { made, written: made, waiting: 0, lost: 0 });
     }
+}
+
+#[test]
+fn records_that_are_given_away_keep_their_order_and_labels_and_are_copied_only_if_few_or_many() {
+    let (mut outbox, now) = (Outbox::new(1, &Config::default(), None), Duration::ZERO);
+    let (mut batches, mut made) = (Vec::new(), 0);
+    for count in [3, 100, 200, 1, 600, 100, 5] {
+        outbox.push_owned(records(made..made + count, 1000), now);
+        made += count;
+    }
+    outbox.seal(now);
+    outbox.poll(now, |batch| batches.push(batch));
+    let lengths: Vec<_> = batches.iter().map(|batch| batch.kinds.len()).collect();
+    assert_eq!(lengths, [3, 100, 200, 258, 258, 85, 100, 5]);
+    let all = records(0..made, 1000);
+    let expected = all.iter().map(|it| (it.event_type, it.flow_id, it.line.trim_ascii_end()));
+    let entries = batches.iter().flat_map(entries).map(|it| (it.event_type, it.flow_id, it.json));
+    assert!(entries.eq(expected));
+    assert_eq!(figures(&outbox, now), Figures { made, written: 0, waiting: made, lost: 0 });
 }
 
 #[test]
