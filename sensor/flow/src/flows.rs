@@ -99,10 +99,9 @@ impl<T: Attachment> Flows<T> {
 
     #[inline(always)]
     pub fn update<R>(&mut self, position: Position, change: impl FnOnce(&mut Flow<T>) -> R) -> R {
-        let flow = &mut *self.whole.get_mut(position.0).flow;
-        let deadline = flow.deadline;
+        let Whole { flow, deadline, .. } = self.whole.get_mut(position.0);
         let result = change(flow);
-        if flow.deadline < deadline {
+        if flow.deadline < std::mem::replace(deadline, flow.deadline) {
             self.whole.hasten(position.0);
         }
         result

@@ -1,7 +1,7 @@
 //! A whole flow as its table holds it.
 //!
 //! A flow is large and mostly out of the cache. So it stays where it is while the table grows,
-//! shrinks or is searched, none of which reads it.
+//! shrinks, is searched or is swept, none of which reads it.
 
 use serde::{Deserialize, Deserializer, Serialize};
 use weir_wire::{FlowKey, Time};
@@ -14,12 +14,15 @@ use crate::table::{Entry, hash_of};
 pub(crate) struct Whole<T> {
     #[serde(skip)]
     hash: u32,
+    /// A copy of the flow's.
+    #[serde(skip)]
+    pub deadline: Time,
     pub flow: Box<Flow<T>>,
 }
 
 impl<T> Whole<T> {
     pub fn new(flow: Flow<T>) -> Self {
-        Self { hash: hash_of(&flow.key), flow: Box::new(flow) }
+        Self { hash: hash_of(&flow.key), deadline: flow.deadline, flow: Box::new(flow) }
     }
 }
 
@@ -39,7 +42,7 @@ impl<T> Entry for Whole<T> {
 
     #[inline]
     fn deadline(&self) -> Time {
-        self.flow.deadline
+        self.deadline
     }
 
     #[inline(always)]
