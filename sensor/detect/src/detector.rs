@@ -148,6 +148,7 @@ impl Detector {
         skipped.sort_by(|a, b| (&a.file, a.line).cmp(&(&b.file, b.line)));
 
         let builder = Builder::new(config.matcher)
+            .among_others()
             .instructions(config.simd)
             .cache(config.cache_dir.as_deref());
         let mut seen = HashSet::new();

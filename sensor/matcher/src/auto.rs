@@ -17,6 +17,8 @@ const MARGIN: f64 = 0.95;
 const MARGIN_OF_MANY: f64 = 0.8;
 /// One pattern in a block of a few windows: skipping does better on real bytes than on synthetic text.
 const MARGIN_OF_ONE: f64 = 1.15;
+/// The race has the caches to itself. Among other work, a rival has to fetch its code and tables first.
+const MARGIN_OF_CROWDED: f64 = 0.5;
 const MANY_PATTERNS: usize = 100;
 const SHORT_BLOCK: usize = 256;
 
@@ -24,6 +26,7 @@ pub(crate) fn choose(
     patterns: &[Pattern],
     typical_block: usize,
     (cache, instructions): (&Cache, Instructions),
+    is_crowded: bool,
     build: impl Fn(Kind) -> Result<Box<dyn Matcher>, Error>,
 ) -> Result<Box<dyn Matcher>, Error> {
     if patterns.is_empty() {
@@ -31,8 +34,16 @@ pub(crate) fn choose(
     }
     let block = typical_block.clamp(8, SAMPLE_BYTES);
     let platform = crate::hyperscan::platform();
-    let key =
-        fingerprint(&format!("auto {REVISION} {block} {instructions:?} {platform}"), patterns);
+    let margin = match patterns {
+        _ if is_crowded && instructions.available() != Instructions::Portable => MARGIN_OF_CROWDED,
+        [only] if block <= 8 * only.bytes.len() => MARGIN_OF_ONE,
+        _ if patterns.len() > MANY_PATTERNS && block > SHORT_BLOCK => MARGIN_OF_MANY,
+        _ => MARGIN,
+    };
+    let key = fingerprint(
+        &format!("auto {REVISION} {block} {margin} {instructions:?} {platform}"),
+        patterns,
+    );
     let remembered = cache.get(key).and_then(|name| str::from_utf8(&name).ok()?.parse().ok());
     if let Some(matcher) =
         remembered.filter(|&kind| kind != Kind::Auto).and_then(|kind| build(kind).ok())
@@ -41,11 +52,6 @@ pub(crate) fn choose(
     }
     let mut entrants = vec![build(Kind::Qgram)?];
     entrants.extend(rivals(patterns, block, instructions).filter_map(|kind| build(kind).ok()));
-    let margin = match patterns {
-        [only] if block <= 8 * only.bytes.len() => MARGIN_OF_ONE,
-        _ if patterns.len() > MANY_PATTERNS && block > SHORT_BLOCK => MARGIN_OF_MANY,
-        _ => MARGIN,
-    };
     let winner = entrants.swap_remove(race(&entrants, &sample(patterns), block, margin));
     cache.put(key, || Some(winner.kind().name().into()));
     Ok(winner)
@@ -162,6 +168,7 @@ mod tests {
                 &[Pattern::new("pattern", true)],
                 SAMPLE_BYTES,
                 (&cache, Instructions::default()),
+                false,
                 |kind| {
                     built.borrow_mut().push(kind);
                     Ok(Box::new(Fake(kind)))

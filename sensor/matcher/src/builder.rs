@@ -32,6 +32,7 @@ pub struct Builder {
     cache: Cache,
     encoding: Encoding,
     instructions: Instructions,
+    is_crowded: bool,
 }
 
 impl Builder {
@@ -41,6 +42,7 @@ impl Builder {
             cache: Cache::default(),
             encoding: Encoding::default(),
             instructions: Instructions::default(),
+            is_crowded: false,
         }
     }
 
@@ -58,6 +60,12 @@ impl Builder {
     /// first needed. A cache that is damaged or cannot be written costs only time.
     pub fn cache(self, directory: Option<&Path>) -> Self {
         Self { cache: Cache::new(directory), ..self }
+    }
+
+    /// For matchers that take turns with many others, and so seldom find themselves in the processor's caches. `auto`
+    /// then leaves `qgram`, whose code stays there, only for a far faster one.
+    pub fn among_others(self) -> Self {
+        Self { is_crowded: true, ..self }
     }
 
     /// For matchers that are built while packets wait: `auto` holds no race, and the disk is left alone.
@@ -97,11 +105,13 @@ impl Builder {
         block: usize,
     ) -> Result<Box<dyn Matcher>, Error> {
         Ok(match kind {
-            Kind::Auto => {
-                auto::choose(patterns, block, (&self.cache, self.instructions), |kind| {
-                    self.build_as(kind, patterns, block)
-                })?
-            }
+            Kind::Auto => auto::choose(
+                patterns,
+                block,
+                (&self.cache, self.instructions),
+                self.is_crowded,
+                |kind| self.build_as(kind, patterns, block),
+            )?,
             Kind::Hyperscan => Box::new(Hyperscan::new(patterns, &self.cache)?),
             Kind::Qgram => Box::new(Qgram::new(patterns, self.instructions)),
             Kind::Bmh => Box::new(Bmh::new(patterns)),
