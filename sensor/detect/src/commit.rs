@@ -170,6 +170,10 @@ impl<'a> Commit<'a> {
         if self.tools.queue.len() > 1 {
             self.tools.queue.sort_unstable_by(|a, b| b.cmp(a));
             self.tools.queue.dedup();
+            // Few rules are in the cache. Asked for together, they come in the time of one.
+            let signatures =
+                self.tools.queue.iter().map(|&rule| &self.detector.signatures[rule as usize]);
+            signatures.for_each(|signature| weir_flow::prefetch_start(&*signature.checks, 64));
         }
     }
 

@@ -113,6 +113,22 @@ impl Search {
     }
 }
 
+/// Tells which clues get a search of their own, of just the start of a block.
+fn searched_near(choices: &[(Choice, u32)], typical: usize) -> impl Fn(&Clue) -> bool + use<> {
+    let clues = || choices.iter().map(|(choice, _)| &choice.clue);
+    // A long pattern adds nothing to a search that runs anyway.
+    let has_long_search = clues().any(|clue| clue.is_far() && !clue.is_short());
+    let gains = move |clue: &Clue| {
+        let is_near = matches!(clue, Clue::Within { .. }) && !clue.is_far();
+        is_near && typical > NEAR && (clue.is_short() || !has_long_search)
+    };
+    // A few short ones can join a pass that others of their kind need anyway.
+    let short = clues().filter(|clue| clue.is_short() && !gains(clue)).count();
+    let near = || clues().filter(|clue| gains(clue));
+    let joins = short > 0 && short + near().count() <= FEW_SHORT && !near().any(Clue::is_tiny);
+    move |clue| gains(clue) && !joins
+}
+
 #[repr(C)] // so that what every block reads lies together
 pub struct Prefilter {
     searches: SmallVec<[Search; 1]>,
@@ -129,29 +145,19 @@ impl Prefilter {
     ) -> Result<Self, Error> {
         let mut always = Vec::new();
         let (mut anchored, mut near, mut far, mut reach) = (Vec::new(), Vec::new(), Vec::new(), 0);
-        // A long pattern adds nothing to a search that runs anyway.
-        let has_long_search = choices.iter().any(|(it, _)| it.clue.is_far() && !it.clue.is_short());
+        let is_near = searched_near(choices, typical);
         for &(Choice { clue, guard, .. }, rule) in choices {
             let entry = Entry { rule, guard };
-            let stays_near = typical > NEAR && (clue.is_short() || !has_long_search);
             match clue {
                 Clue::Always => always.push(entry),
                 Clue::Length(length) => anchored.push((Anchor::Length(length), entry)),
                 Clue::At(place, bytes) => anchored.push((Anchor::At(place, bytes), entry)),
-                Clue::Within { bytes, nocase, end } if end <= NEAR && stays_near => {
+                Clue::Within { bytes, nocase, end } if is_near(&clue) => {
                     near.push(((bytes, nocase), entry));
                     reach = reach.max(end);
                 }
                 Clue::Within { bytes, nocase, .. } => far.push(((bytes, nocase), entry)),
             }
-        }
-        // A few short ones can join a pass that others of their kind need anyway.
-        let short = far.iter().filter(|((bytes, _), _)| bytes.len() < clue::SHORTEST_CHEAP).count();
-        if short > 0
-            && short + near.len() <= FEW_SHORT
-            && near.iter().all(|((bytes, _), _)| bytes.len() >= clue::SHORTEST_GOOD)
-        {
-            far.append(&mut near);
         }
         let searches =
             [(near, reach), (far, usize::MAX)].into_iter().filter(|(keyed, _)| !keyed.is_empty());

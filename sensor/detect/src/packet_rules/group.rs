@@ -9,7 +9,7 @@ use std::hash::{Hash, Hasher};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::{Equivalent, HashMap, HashSet};
 use weir_matcher::Builder;
 
 use crate::Subject;
@@ -86,6 +86,16 @@ impl Hash for Selected {
     }
 }
 
+/// Looks a selection up.
+#[derive(Hash)]
+struct Bunches<'a>(&'a [u32]);
+
+impl Equivalent<Selection> for Bunches<'_> {
+    fn equivalent(&self, selection: &Selection) -> bool {
+        *self.0 == *selection.bunches
+    }
+}
+
 impl Selected {
     fn is_busy(&self) -> bool {
         self.interim.is_some() && self.prefilter.get().is_some()
@@ -146,22 +156,27 @@ impl Group {
             silent.iter().zip(subject.silent()).all(|(&needs, is_silent)| is_silent || !needs)
                 && scope.holds(subject)
         };
-        self.selection(shortlist.0.iter().copied().filter(applies).collect())
+        self.selection(&shortlist.0.iter().copied().filter(applies).collect::<Vec<_>>())
     }
 
-    fn selection(&self, bunches: Box<[u32]>) -> Option<Selection> {
+    fn selection(&self, bunches: &[u32]) -> Option<Selection> {
+        let known = || self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let &last = bunches.last()?;
+        if let Some(selection) = known().get(&Bunches(bunches)) {
+            return Some(selection.clone());
+        }
         let is_shared = |&index: &u32| self.bunches[index as usize].is_shared;
-        let interim = is_shared(bunches.last()?).then(|| {
-            let clues = self.rules_of(&bunches).map(<[u32]>::len).sum::<usize>();
+        let interim = is_shared(&last).then(|| {
+            let clues = self.rules_of(bunches).map(<[u32]>::len).sum::<usize>();
             let scans = if clues <= MOST_TAILORED { SCANS_FOR_A_CLUE * clues } else { 0 };
             let unshared = &bunches[..bunches.partition_point(|index| !is_shared(index))];
-            Interim { unshared: self.selection(unshared.into()), scans_left: scans.into() }
+            Interim { unshared: self.selection(unshared), scans_left: scans.into() }
         });
-        let mut known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = known();
         if known.len() == MOST_REMEMBERED {
             known.retain(|selection| selection.is_busy());
         }
-        let selected = Selected { prefilter: OnceLock::new(), bunches, interim };
+        let selected = Selected { prefilter: OnceLock::new(), bunches: bunches.into(), interim };
         Some(known.get_or_insert(Arc::new(selected)).clone())
     }
 

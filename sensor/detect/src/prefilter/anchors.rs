@@ -53,8 +53,7 @@ fn hash(look_up: usize, value: u128) -> u64 {
     let (low, high) = (value as u64, (value >> 64) as u64);
     let high = high.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(32);
     let salt = (look_up as u64).wrapping_mul(0xa409_3822_299f_31d1);
-    let product = u128::from(low ^ high ^ salt) * 0xd6e8_feb8_6659_fd93;
-    (product >> 64) as u64 ^ product as u64
+    weir_wire::fold(low ^ high ^ salt, 0xd6e8_feb8_6659_fd93)
 }
 
 /// Selects so many of the first bytes, without the bit that tells upper from lower case.
@@ -123,49 +122,21 @@ impl Anchors {
             self.others >> (numbers.start - START) & ((1 << numbers.len()) - 1) != 0
         };
         let filter = &self.filter[..];
-        // Trying every width is quicker than asking which are needed.
+        let mut look_up = std::convert::identity(
+            #[inline(always)]
+            |number: usize, value: u128| self.look_up(filter, hash(number, value), found),
+        );
         if needs(START..END) && block.base == 0 {
-            for width in 0..WIDTHS {
-                self.look_up(filter, hash(START + width, head & first(1 << width)), found);
-            }
+            at_start(head, &mut look_up);
         }
         if needs(END..LENGTH) {
-            let tail = match block.bytes.last_chunk() {
-                Some(&last) => u128::from_le_bytes(last),
-                None => head.unbounded_shl(8 * (WIDEST - block.bytes.len()) as u32),
-            };
-            for width in 0..WIDTHS {
-                self.look_up(
-                    filter,
-                    hash(END + width, tail >> (8 * (WIDEST - (1 << width))) & first(1 << width)),
-                    found,
-                );
-            }
+            at_end(block.bytes, head, &mut look_up);
         }
         if needs(LENGTH..LENGTH + 1) {
-            self.look_up(filter, hash(LENGTH, (block.base + block.bytes.len()) as u128), found);
+            look_up(LENGTH, (block.base + block.bytes.len()) as u128);
         }
         if self.at_offsets != 0 && block.base <= LAST_OFFSET {
-            let mut padded = [0; LAST_OFFSET + WIDEST_AT_OFFSET];
-            let bytes = block.bytes.first_chunk().unwrap_or_else(|| {
-                padded[..block.bytes.len()].copy_from_slice(block.bytes);
-                &padded
-            });
-            let bytes: &[u8; LAST_OFFSET + WIDEST_AT_OFFSET] = bytes;
-            let mut left = self.at_offsets;
-            while left != 0 {
-                let number = left.trailing_zeros() as usize;
-                left &= left - 1;
-                // An offset before the window wraps around, which at worst gives a false candidate.
-                let at = (number / PER_OFFSET).wrapping_sub(block.base) % (LAST_OFFSET + 1);
-                let four = u32::from_le_bytes(std::array::from_fn(|index| bytes[at + index]));
-                let mask = const { [first(1) as u32, first(2) as u32, first(4) as u32, 0] };
-                self.look_up(
-                    filter,
-                    hash(number, (four & mask[number % PER_OFFSET]).into()),
-                    found,
-                );
-            }
+            at_offsets(block, self.at_offsets, &mut look_up);
         }
     }
 
@@ -186,5 +157,44 @@ impl Anchors {
 
     pub fn memory(&self) -> usize {
         size_of_val(&*self.filter) + self.ranges.allocation_size() + size_of_val(&*self.entries)
+    }
+}
+
+/// Trying every width is quicker than asking which are needed.
+#[inline(always)]
+fn at_start(head: u128, look_up: &mut impl FnMut(usize, u128)) {
+    for width in 0..WIDTHS {
+        look_up(START + width, head & first(1 << width));
+    }
+}
+
+#[inline(always)]
+fn at_end(bytes: &[u8], head: u128, look_up: &mut impl FnMut(usize, u128)) {
+    let tail = match bytes.last_chunk() {
+        Some(&last) => u128::from_le_bytes(last),
+        None => head.unbounded_shl(8 * (WIDEST - bytes.len()) as u32),
+    };
+    for width in 0..WIDTHS {
+        look_up(END + width, tail >> (8 * (WIDEST - (1 << width))) & first(1 << width));
+    }
+}
+
+/// `numbers` has a bit for each look-up.
+#[inline(always)]
+fn at_offsets(block: Block, mut numbers: u64, look_up: &mut impl FnMut(usize, u128)) {
+    let mut padded = [0; LAST_OFFSET + WIDEST_AT_OFFSET];
+    let bytes: &[u8; LAST_OFFSET + WIDEST_AT_OFFSET] =
+        block.bytes.first_chunk().unwrap_or_else(|| {
+            padded[..block.bytes.len()].copy_from_slice(block.bytes);
+            &padded
+        });
+    while numbers != 0 {
+        let number = numbers.trailing_zeros() as usize;
+        numbers &= numbers - 1;
+        // An offset before the window wraps around, which at worst gives a false candidate.
+        let at = (number / PER_OFFSET).wrapping_sub(block.base) % (LAST_OFFSET + 1);
+        let four = u32::from_le_bytes(std::array::from_fn(|index| bytes[at + index]));
+        let mask = const { [first(1) as u32, first(2) as u32, first(4) as u32, 0] };
+        look_up(number, (four & mask[number % PER_OFFSET]).into());
     }
 }

@@ -10,11 +10,11 @@ use crate::rarity;
 /// Longer patterns are cut to their rarest part.
 const LONGEST: usize = 96;
 /// Any number of patterns of this length are found in one quick pass. Shorter ones need further passes.
-pub const SHORTEST_CHEAP: usize = 7;
+const SHORTEST_CHEAP: usize = 7;
 /// The worth that a pattern loses for those passes, and what it loses if it is too short for any good filter.
 const COST_OF_SHORT: i32 = 6;
 const COST_OF_TINY: i32 = 10;
-pub const SHORTEST_GOOD: usize = 4;
+const SHORTEST_GOOD: usize = 4;
 /// Clues this rare are as good as each other, so the cheapest to look for wins.
 const RARE_ENOUGH: i32 = 28;
 /// The worth of such a clue at a fixed place.
@@ -47,6 +47,10 @@ impl Clue<'_> {
 
     pub fn is_short(&self) -> bool {
         matches!(self, Self::Within { bytes, .. } if bytes.len() < SHORTEST_CHEAP)
+    }
+
+    pub fn is_tiny(&self) -> bool {
+        matches!(self, Self::Within { bytes, .. } if bytes.len() < SHORTEST_GOOD)
     }
 }
 
