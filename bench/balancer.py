@@ -12,7 +12,6 @@ import json
 import os
 import random
 import re
-import socket
 import statistics
 import struct
 import subprocess
@@ -27,7 +26,7 @@ from pathlib import Path
 from typing import IO
 
 from bench import plots
-from bench.harness import WEIR, Row, Word, arguments, cpu_so_far, save
+from bench.harness import WEIR, Row, Word, arguments, cpu_so_far, free_port, save
 
 FLOWS = 8000
 SENSORS = 4
@@ -48,12 +47,6 @@ def write_packets(path: Path) -> None:
             tcp = rng.randbytes(12) + struct.pack(">BBHHH", 0x50, 0x10, 65535, 0, 0)
             frame = bytes.fromhex("020000000002 020000000001 0800") + ip + tcp + bytes(10)
             capture.write(struct.pack("<IIII", 0, 0, len(frame), len(frame)) + frame)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
 
 
 @contextmanager

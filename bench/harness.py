@@ -1,9 +1,12 @@
 """What every experiment needs: its arguments, timed runs of weir, and a place for its results."""
 
 import argparse
+import contextlib
+import itertools
 import json
 import os
 import platform
+import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +19,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 OUT = ROOT / "out" / "bench"
 WEIR = Path(os.environ.get("WEIR") or ROOT / "target" / "release" / "weir")
+# Below the kernel's own range, from which another process could get a port between the probe and its use.
+PORTS = itertools.cycle(range(30000, 32000))
 
 Row = dict[str, Any]
 Word = str | int | float | Path
@@ -30,6 +35,14 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 def scaled(count: int, size: float) -> int:
     return max(1, round(count * size))
+
+
+def free_port() -> int:
+    for port in itertools.islice(PORTS, 2000):
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    sys.exit("no port is free")
 
 
 def call(*argv: Word) -> str:

@@ -6,7 +6,6 @@ sensor joins. Times are by the wall clock, and include starting the command. It 
 
 import json
 import os
-import socket
 import statistics
 import struct
 import subprocess
@@ -16,7 +15,7 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench.harness import WEIR, Row, Word, arguments, save, scaled
+from bench.harness import WEIR, Row, Word, arguments, free_port, save, scaled
 
 TARGET_SECONDS = 1.0
 PATIENCE_SECONDS = 900
@@ -39,9 +38,7 @@ def write_capture(path: Path, packets: int) -> None:
 
 
 def free_url() -> str:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return f"http://127.0.0.1:{probe.getsockname()[1]}"
+    return f"http://127.0.0.1:{free_port()}"
 
 
 class Cluster:
