@@ -122,6 +122,7 @@ impl Anchors {
             self.others >> (numbers.start - START) & ((1 << numbers.len()) - 1) != 0
         };
         let filter = &self.filter[..];
+        // Only an argument can have an attribute.
         let mut look_up = std::convert::identity(
             #[inline(always)]
             |number: usize, value: u128| self.look_up(filter, hash(number, value), found),
