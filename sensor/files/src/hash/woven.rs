@@ -112,6 +112,7 @@ fn weave(md5: &mut [u32; 4], sha1: &mut [u32; 5], sha256: &mut [u32; 8], blocks:
                     sha1.four($turn * 5 / 4 + 1);
                 }
                 sha256.four($turn);
+                // Later ones are not all needed, and pinning would have them computed.
                 if $turn < 12 {
                     pin_vectors(&mut sha1.schedule[3], &mut sha256.schedule[3]);
                 }
