@@ -3,6 +3,7 @@
 These are small floods against a small limit; `python -m bench.state` runs them at full size.
 """
 
+import os
 import re
 import subprocess
 import time
@@ -13,7 +14,9 @@ from conftest import Run, finish
 
 LIMIT = 8 << 20
 # Placement has a table of its own for fragments that lack their first. Its bound is fixed.
-PLACEMENT = 20 << 20
+PLACEMENT = 14 << 20
+# Each huge page that is barely touched would add 2 MiB to a peak, and their number varies from run to run.
+SMALL_PAGES = os.environ | {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=0"}
 
 
 def peak_memory(child):
@@ -46,7 +49,9 @@ def scan(weir, tmp_path_factory):
         logs = tmp_path_factory.mktemp("logs")
         argv = [weir, "scan", "-r", capture, "-S", capture.with_name("demo.rules"), "-l", logs, "--threads", "1"]
         argv += [f"--set={setting}" for setting in settings]
-        with subprocess.Popen(argv, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as child:
+        with subprocess.Popen(
+            argv, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, env=SMALL_PAGES
+        ) as child:
             peak = peak_memory(child)
             stderr = child.stderr.read()
         assert child.returncode == 0, stderr

@@ -2,6 +2,7 @@
 
 mod fragments;
 mod hash;
+mod remembered;
 mod run;
 mod start;
 

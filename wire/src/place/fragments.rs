@@ -1,9 +1,10 @@
 //! Keeps a datagram's fragments together when only the first tells where they belong.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::PlacerCounters;
+use super::remembered::Remembered;
 use super::start::{DECISIVE, Start};
 use crate::{Frame, Ip, OwnedFrame, Time};
 
@@ -20,16 +21,29 @@ const FRAME_OVERHEAD: usize = 192;
 /// A frame and its number.
 type Held = (OwnedFrame, u64);
 
+/// Floods fill the table with these, so whatever only a wait needs is boxed.
 struct Datagram {
-    /// Tells this datagram from an earlier one with the same key in the queues.
-    serial: u64,
+    forget_at: Time,
     /// While frames are held, where they go if no first comes.
     bucket: u16,
-    held: Vec<Held>,
-    /// Until its bucket has been chosen from its headers.
-    start: Option<Box<Start>>,
+    basis: Basis,
+    wait: Option<Box<Wait>>,
     bytes_seen: u32,
     length: Option<u32>,
+}
+
+/// What a datagram's bucket rests on.
+#[derive(Clone, Copy, PartialEq)]
+enum Basis {
+    /// Its headers, or a guess that has been counted or could not have been better.
+    Settled,
+    NoFirst,
+    ShortFirst,
+}
+
+struct Wait {
+    frames: Vec<Held>,
+    start: Start,
 }
 
 impl Datagram {
@@ -43,24 +57,15 @@ impl Datagram {
 
     /// Duplicates can make this true too early, so it only ever permits an id's reuse.
     fn seems_complete(&self) -> bool {
-        self.held.is_empty() && self.length.is_some_and(|length| self.bytes_seen >= length)
+        self.wait.is_none() && self.length.is_some_and(|length| self.bytes_seen >= length)
     }
-}
-
-#[derive(Clone, Copy)]
-struct Deadline {
-    time: Time,
-    key: u64,
-    serial: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Datagrams {
-    table: HashMap<u64, Datagram>,
-    /// When to forget each datagram, and when to stop holding each one's frames; oldest first.
-    remembered: VecDeque<Deadline>,
-    waiting: VecDeque<Deadline>,
-    next_serial: u64,
+    table: Remembered<Datagram>,
+    /// When to stop holding the frames of the datagram with each serial number; oldest first.
+    waiting: VecDeque<(Time, u64)>,
     held_bytes: usize,
     released: Vec<(Held, u16)>,
     counters: PlacerCounters,
@@ -71,22 +76,22 @@ impl Datagrams {
     pub fn first(&mut self, key: u64, ip: &Ip<'_>, wanted: u16, now: Time) -> u16 {
         self.forget_old(now);
         self.reuse(key);
-        self.entry(key, wanted, now).count(ip);
+        self.entry(key, wanted, now).1.count(ip);
         self.settle(key, wanted)
     }
 
     /// For a first fragment, which starts a new datagram if the last one with its key is complete.
     pub fn reuse(&mut self, key: u64) {
-        if self.table.get(&key).is_some_and(Datagram::seems_complete) {
-            self.table.remove(&key);
+        if self.table.find(key).is_some_and(|(_, datagram)| datagram.seems_complete()) {
+            self.table.free_key(key);
         }
     }
 
     /// The header and the first bytes of a datagram that is undecided though its first has come,
     /// and whether that is all there is to wait for.
     pub fn start(&self, key: u64) -> Option<(&[u8], Vec<u8>, bool)> {
-        let datagram = self.table.get(&key)?;
-        let start = datagram.start.as_ref().filter(|start| !start.header.is_empty())?;
+        let (_, datagram) = self.table.find(key)?;
+        let start = &datagram.wait.as_ref().filter(|_| datagram.basis == Basis::ShortFirst)?.start;
         let payload = start.payload();
         let enough = datagram.length.map_or(DECISIVE, |length| DECISIVE.min(length as usize));
         let is_all = payload.len() >= enough;
@@ -95,14 +100,14 @@ impl Datagrams {
 
     /// Sends the datagram to `wanted`, unless some of it has gone elsewhere. Returns its bucket.
     pub fn settle(&mut self, key: u64, wanted: u16) -> u16 {
-        let Some(datagram) = self.table.get_mut(&key) else { return wanted };
-        datagram.start = None;
-        if !datagram.held.is_empty() {
+        let Some((serial, datagram)) = self.table.find_mut(key) else { return wanted };
+        datagram.basis = Basis::Settled;
+        if datagram.wait.is_some() {
             datagram.bucket = wanted;
         }
-        let (bucket, serial) = (datagram.bucket, datagram.serial);
+        let bucket = datagram.bucket;
         self.counters.datagrams_misplaced += u64::from(bucket != wanted);
-        self.release(key, serial);
+        self.release(serial);
         bucket
     }
 
@@ -116,24 +121,31 @@ impl Datagrams {
         now: Time,
     ) -> Option<u16> {
         self.forget_old(now);
-        let is_new = !self.table.contains_key(&key);
-        let datagram = self.entry(key, by_pair, now);
+        let is_new = self.table.find(key).is_none();
+        let (serial, datagram) = self.entry(key, by_pair, now);
         datagram.count(ip);
-        let (bucket, serial) = (datagram.bucket, datagram.serial);
-        let Some((frame, number)) = holdable.filter(|_| is_new || !datagram.held.is_empty()) else {
-            // Its headers come too late to say where its flow is.
+        let bucket = datagram.bucket;
+        let Some((frame, number)) = holdable.filter(|_| is_new || datagram.wait.is_some()) else {
             let is_first = ip.fragment().is_some_and(|fragment| fragment.offset == 0);
-            let missed = datagram.start.take_if(|start| is_first || !start.header.is_empty());
-            self.counters.datagrams_misplaced += u64::from(missed.is_some());
-            self.release(key, serial);
+            // Its headers come too late to say where its flow is.
+            if datagram.basis == Basis::ShortFirst || datagram.basis == Basis::NoFirst && is_first {
+                datagram.basis = Basis::Settled;
+                self.counters.datagrams_misplaced += 1;
+            }
+            self.release(serial);
             return Some(bucket);
         };
-        datagram.start.get_or_insert_default().add(ip);
-        datagram.held.push(((*frame).into(), number));
+        let wait = datagram.wait.get_or_insert_with(|| {
+            Box::new(Wait { frames: Vec::with_capacity(1), start: Start::default() })
+        });
+        wait.start.add(ip);
+        wait.frames.push(((*frame).into(), number));
+        datagram.basis =
+            if wait.start.header.is_empty() { Basis::NoFirst } else { Basis::ShortFirst };
         self.held_bytes += frame.data.len() + FRAME_OVERHEAD;
         self.counters.fragments_held += 1;
         if is_new {
-            self.waiting.push_back(Deadline { time: now + WAIT, key, serial });
+            self.waiting.push_back((now + WAIT, serial));
         }
         while self.held_bytes > MAX_HELD_BYTES || self.waiting.len() > MAX_DATAGRAMS {
             self.release_oldest();
@@ -144,13 +156,13 @@ impl Datagrams {
     /// Whether a wait is over by `now`.
     #[inline(always)]
     pub fn is_due(&self, now: Time) -> bool {
-        self.waiting.front().is_some_and(|oldest| oldest.time <= now)
+        self.waiting.front().is_some_and(|&(time, _)| time <= now)
     }
 
     /// Ends the oldest wait if it is over by `now`, and says when it ended.
     #[inline]
     pub fn expire_one(&mut self, now: Time) -> Option<Time> {
-        let time = self.waiting.front().map(|oldest| oldest.time).filter(|&time| time <= now)?;
+        let time = self.waiting.front().map(|&(time, _)| time).filter(|&time| time <= now)?;
         self.release_oldest();
         Some(time)
     }
@@ -170,27 +182,26 @@ impl Datagrams {
         self.counters
     }
 
-    fn entry(&mut self, key: u64, bucket: u16, now: Time) -> &mut Datagram {
-        self.table.entry(key).or_insert_with(|| {
-            self.next_serial += 1;
-            let serial = self.next_serial;
-            self.remembered.push_back(Deadline { time: now + MEMORY, key, serial });
-            Datagram { serial, bucket, held: Vec::new(), start: None, bytes_seen: 0, length: None }
+    fn entry(&mut self, key: u64, bucket: u16, now: Time) -> (u64, &mut Datagram) {
+        self.table.find_or_add(key, || Datagram {
+            forget_at: now + MEMORY,
+            bucket,
+            basis: Basis::Settled,
+            wait: None,
+            bytes_seen: 0,
+            length: None,
         })
     }
 
     fn release_oldest(&mut self) {
-        if let Some(oldest) = self.waiting.pop_front() {
-            self.release(oldest.key, oldest.serial);
+        if let Some((_, serial)) = self.waiting.pop_front() {
+            self.release(serial);
         }
     }
 
-    fn release(&mut self, key: u64, serial: u64) {
-        let Some(datagram) = self.table.get_mut(&key).filter(|d| d.serial == serial) else {
-            return;
-        };
-        datagram.start.iter_mut().for_each(|start| start.shed());
-        for held in std::mem::take(&mut datagram.held) {
+    fn release(&mut self, serial: u64) {
+        let Some(datagram) = self.table.by_serial(serial) else { return };
+        for held in datagram.wait.take().into_iter().flat_map(|wait| wait.frames) {
             self.held_bytes -= held.0.data.len() + FRAME_OVERHEAD;
             self.released.push((held, datagram.bucket));
         }
@@ -198,16 +209,13 @@ impl Datagrams {
 
     /// Also makes room for one more datagram.
     fn forget_old(&mut self, now: Time) {
-        while let Some(&Deadline { time, key, serial }) = self.remembered.front()
-            && (time <= now || self.remembered.len() >= MAX_DATAGRAMS)
+        while let Some((serial, oldest)) = self.table.oldest()
+            && (oldest.forget_at <= now || self.table.len() >= MAX_DATAGRAMS)
         {
-            self.remembered.pop_front();
-            let Some(datagram) = self.table.get(&key).filter(|d| d.serial == serial) else {
-                continue;
-            };
-            self.counters.datagrams_evicted += u64::from(time > now && !datagram.seems_complete());
-            self.release(key, serial);
-            self.table.remove(&key);
+            let is_early = oldest.forget_at > now && !oldest.seems_complete();
+            self.counters.datagrams_evicted += u64::from(is_early);
+            self.release(serial);
+            self.table.forget_oldest();
         }
     }
 }

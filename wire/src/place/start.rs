@@ -28,12 +28,6 @@ impl Start {
         self.pieces.insert(self.pieces.partition_point(|piece| piece.0 <= offset), (offset, bytes));
     }
 
-    /// Frees all but the fact that the first fragment has come.
-    pub fn shed(&mut self) {
-        self.pieces = Vec::new();
-        self.header = self.header.first().into_iter().copied().collect();
-    }
-
     /// Up to the first gap.
     pub fn payload(&self) -> Vec<u8> {
         let mut payload = Vec::new();
