@@ -33,6 +33,19 @@ impl Needle<'_> {
         Portable.run((self, haystack))
     }
 
+    /// `bits` mark starts, counted from `at`.
+    #[inline(never)]
+    fn first_among(&self, haystack: &[u8], at: usize, mut bits: u64) -> Option<usize> {
+        while bits != 0 {
+            let start = at + bits.trailing_zeros() as usize;
+            if self.is_at(haystack, start) {
+                return Some(start);
+            }
+            bits &= bits - 1;
+        }
+        None
+    }
+
     /// It must fit there.
     #[inline(always)]
     pub fn is_at(&self, haystack: &[u8], start: usize) -> bool {
@@ -63,27 +76,29 @@ impl<L: Lanes> Kernel<L> for (&Needle<'_>, &[u8]) {
         let case = everywhere(0);
         let wanted = [everywhere(needle.bytes[first]), everywhere(needle.bytes[second])];
         let (one, other) = (&haystack[first..][..starts], &haystack[second..][..starts]);
-        let mut next = 0;
-        while next < starts {
-            // Two vectors for each branch. The last ones overlap those before.
-            let (at, mut passed) = (next.min(last), 0);
-            for from in [at, (at + width).min(last)] {
-                let there = [
-                    simd.or(simd.load(&one[from..]), case),
-                    simd.or(simd.load(&other[from..]), case),
-                ];
-                passed |= u64::from(simd.both_equal(there, wanted)) << (from - at);
+        let passed = std::convert::identity(
+            #[inline(always)]
+            |one: &[u8], other: &[u8]| {
+                let there = [simd.or(simd.load(one), case), simd.or(simd.load(other), case)];
+                u64::from(simd.both_equal(there, wanted))
+            },
+        );
+        // Two vectors for each branch.
+        let mut at = 0;
+        for (one, other) in one.chunks_exact(2 * width).zip(other.chunks_exact(2 * width)) {
+            let bits = passed(one, other) | passed(&one[width..], &other[width..]) << width;
+            if branches::unlikely(bits != 0)
+                && let Some(start) = needle.first_among(haystack, at, bits)
+            {
+                return Some(start);
             }
-            while passed != 0 {
-                let start = at + passed.trailing_zeros() as usize;
-                if needle.is_at(haystack, start) {
-                    return Some(start);
-                }
-                passed &= passed - 1;
-            }
-            next += 2 * width;
+            at += 2 * width;
         }
-        None
+        // The last two overlap those before.
+        let at = at.min(last);
+        let bits =
+            passed(&one[at..], &other[at..]) | passed(&one[last..], &other[last..]) << (last - at);
+        needle.first_among(haystack, at, bits)
     }
 }
 

@@ -8,7 +8,7 @@ use super::rarity::Rarity;
 use super::shape::Shape;
 use super::sieve::Sieve;
 use super::simd::{Instructions, Lanes, Portable};
-use super::space::{Padded, Space};
+use super::space::Space;
 #[cfg(target_arch = "x86_64")]
 use super::x86;
 
@@ -67,7 +67,7 @@ impl<L: Lanes> Sieves<L> {
         simd: L,
     ) -> (Self, Vec<Member<'a>>) {
         let (mut sieves, mut rest) = (SmallVec::new(), members.to_vec());
-        for shape in [Shape::LONG, Shape::MEDIUM, Shape::SHORT, Shape::SINGLE] {
+        for shape in Shape::OF_SIEVES {
             let refused = rest.iter().filter(|(_, bytes, _)| !shape.admits(bytes)).count();
             // The cost of this sieve's pass, in patterns of the other filter.
             let cost = match shape {
@@ -79,7 +79,11 @@ impl<L: Lanes> Sieves<L> {
                 break;
             }
             let is_redundant = match shape {
-                Shape::LONG => refused > few / 3,
+                // The next sieve costs about two passes, so it must make one unnecessary.
+                Shape::LONG if rest.iter().all(|it| Shape::MEDIUM.admits(it.1)) => {
+                    refused > few / 3
+                }
+                Shape::LONG => refused > few,
                 _ => refused > 4 * few && rest.len() - refused <= CARRIED,
             };
             if is_redundant {
@@ -92,22 +96,11 @@ impl<L: Lanes> Sieves<L> {
         (Self(sieves), rest)
     }
 
+    /// Other filters can follow it over the same block.
     #[inline(always)]
-    pub fn sweep(
-        &self,
-        text: &Padded<'_>,
-        space: &mut Space,
-        check: &mut Check<'_>,
-    ) -> Result<(), Exhausted> {
-        for sieve in &self.0 {
-            sieve.scan(text, space, check)?;
-        }
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
-        self.sweep(&Padded::new(check.block, &mut [0; _]), space, check)
+    pub fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
+        space.keep_tail(check.block);
+        self.0.iter().try_for_each(|sieve| sieve.scan(space, check))
     }
 
     pub fn memory(&self) -> usize {

@@ -28,6 +28,8 @@ impl Shape {
     pub const MEDIUM: Self = Self { stride: 2, key: 3, widest: 6, before: 0, never: 0 };
     pub const SHORT: Self = Self { stride: 1, key: 2, widest: 4, before: 0, never: 0 };
     pub const SINGLE: Self = Self { stride: 1, key: 1, widest: 4, before: 0, never: 0 };
+    /// Their keys have from four bytes down to one.
+    pub const OF_SIEVES: [Self; 4] = [Self::LONG, Self::MEDIUM, Self::SHORT, Self::SINGLE];
 
     /// Where the four bytes lie that a sieve tests, counted from the first of those `before`.
     #[inline(always)]

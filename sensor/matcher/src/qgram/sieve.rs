@@ -11,7 +11,7 @@ use super::confirm::{Candidates, Check, Exhausted, Key, first_bytes, folded};
 use super::rarity::Rarity;
 use super::shape::Shape;
 use super::simd::{Kernel, Lanes, bit_of};
-use super::space::{Padded, Space};
+use super::space::{Space, Stretch};
 
 const FEWEST_WORDS: usize = 512;
 /// The first byte of each lane, in a mask of bytes.
@@ -26,7 +26,7 @@ pub struct Sieve<L> {
 }
 
 impl<L: Lanes> Sieve<L> {
-    /// `shape` must admit every member.
+    /// `shape` is one of [`Shape::OF_SIEVES`], and must admit every member.
     pub fn new(members: &[Member<'_>], shape: Shape, rarity: &Rarity, simd: L) -> Self {
         let count = members.len() * shape.stride;
         // A larger table lets less through, but among other work it is seldom in the first cache.
@@ -42,14 +42,17 @@ impl<L: Lanes> Sieve<L> {
         Self { simd, shape, key, words, candidates }
     }
 
-    #[inline]
-    pub fn scan(
-        &self,
-        text: &Padded<'_>,
-        space: &mut Space,
-        check: &mut Check<'_>,
-    ) -> Result<(), Exhausted> {
-        self.simd.run(Scan { sieve: self, text, space, check })
+    #[inline(always)]
+    pub fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
+        let Shape { before, key, .. } = self.shape;
+        let end = (check.block.len() + 1).saturating_sub(before + key);
+        // Each shape has a function of its own, in which its numbers are constants and registers suffice.
+        space.sweep((before, end), (check, &self.candidates), |stretch| match key {
+            4 => self.simd.run(Sift::<L, 4>(self, stretch)),
+            3 => self.simd.run(Sift::<L, 3>(self, stretch)),
+            2 => self.simd.run(Sift::<L, 2>(self, stretch)),
+            _ => self.simd.run(Sift::<L, 1>(self, stretch)),
+        })
     }
 
     pub fn memory(&self) -> usize {
@@ -57,46 +60,44 @@ impl<L: Lanes> Sieve<L> {
     }
 }
 
-struct Scan<'a, 'b, L> {
-    sieve: &'a Sieve<L>,
-    text: &'a Padded<'a>,
-    space: &'a mut Space,
-    check: &'a mut Check<'b>,
-}
+/// For the shape whose keys have `KEY` bytes.
+struct Sift<'a, L, const KEY: usize>(&'a Sieve<L>, Stretch<'a>);
 
-impl<L: Lanes> Scan<'_, '_, L> {
-    /// A window has so many `SLOTS`, one for each stride.
+impl<L: Lanes, const KEY: usize> Kernel<L> for Sift<'_, L, KEY> {
+    type Output = u64;
+
     #[inline(always)]
-    fn sweep<const SLOTS: usize>(self, simd: L, shape: Shape) -> Result<(), Exhausted> {
-        let Self { sieve, text, space, check } = self;
+    fn run(self, simd: L) -> u64 {
+        let Self(sieve, Stretch { windows, notes, slots }) = self;
+        let shape = const { Shape::OF_SIEVES[4 - KEY] };
         let (table, shift) = (&*sieve.words, sieve.key.shift);
         let (case, multiplier) = (simd.splat(folded(0) as u32), simd.splat(Key::MULTIPLIER));
         let mask = simd.splat(first_bytes(shape.key) as u32);
+        // A window has a slot for each stride.
+        let (vectors, pairs) = (64 / shape.stride / L::COUNT, 64 / shape.stride / 2);
         // The first position of a window's `index`th vector of keys.
         let start = |index: usize| index * L::COUNT % 16 * 4 + index * L::COUNT / 16 * shape.stride;
-        text.sweep::<SLOTS>(
-            (check.block.len() + 1).saturating_sub(shape.before + shape.key),
-            (space, check),
-            &sieve.candidates,
-            #[inline(always)]
-            |window, slots| {
-                for index in 0..SLOTS / L::COUNT {
-                    let key = simd.load(&window[start(index) + shape.before..]);
-                    let hash = simd.multiply(simd.and(simd.or(key, case), mask), multiplier);
-                    simd.store_slots(hash, shift, &mut slots[index * L::COUNT / 2..]);
-                }
-            },
-            #[inline(always)]
-            |window, slots| {
-                let mut passed = 0;
-                for index in 0..SLOTS / L::COUNT {
-                    let words = simd.look_up(table, &slots[index * L::COUNT / 2..]);
-                    let lanes = simd.have_bits(words, tested(simd, shape, &window[start(index)..]));
-                    passed |= (lanes & FIRST_BYTES) << start(index);
-                }
-                passed << shape.before
-            },
-        )
+        let mut text = windows;
+        for slots in slots[..notes.len() * pairs].chunks_exact_mut(pairs) {
+            let window = text.take();
+            for index in 0..vectors {
+                let key = simd.load(&window[start(index) + shape.before..]);
+                let hash = simd.multiply(simd.and(simd.or(key, case), mask), multiplier);
+                simd.store_slots(hash, shift, &mut slots[index * L::COUNT / 2..]);
+            }
+        }
+        let (mut text, mut union) = (windows, 0);
+        for (note, slots) in notes.iter_mut().zip(slots.chunks_exact(pairs)) {
+            let (window, mut passed) = (text.take(), 0);
+            for index in 0..vectors {
+                let words = simd.look_up(table, &slots[index * L::COUNT / 2..]);
+                let bytes = tested(simd, shape, &window[start(index)..]);
+                passed |= (simd.have_bits(words, bytes) & FIRST_BYTES) << start(index);
+            }
+            *note = passed;
+            union |= passed;
+        }
+        union
     }
 }
 
@@ -107,20 +108,5 @@ fn tested<L: Lanes>(simd: L, shape: Shape, there: &[u8]) -> L::Vector {
     match shape.before {
         0 => last,
         _ => simd.halves(simd.load(there), last),
-    }
-}
-
-impl<L: Lanes> Kernel<L> for Scan<'_, '_, L> {
-    type Output = Result<(), Exhausted>;
-
-    #[inline(always)]
-    fn run(self, simd: L) -> Self::Output {
-        // Spelled out, strides and widths are constants.
-        match self.sieve.shape {
-            Shape::LONG => self.sweep::<{ 64 / Shape::LONG.stride }>(simd, Shape::LONG),
-            Shape::MEDIUM => self.sweep::<{ 64 / Shape::MEDIUM.stride }>(simd, Shape::MEDIUM),
-            Shape::SHORT => self.sweep::<{ 64 / Shape::SHORT.stride }>(simd, Shape::SHORT),
-            _ => self.sweep::<{ 64 / Shape::SINGLE.stride }>(simd, Shape::SINGLE),
-        }
     }
 }

@@ -3,8 +3,6 @@
 //! Positions that pass are written down without a branch and checked afterwards: a mispredicted
 //! branch inside a filter's loop would throw away all the look-ups in flight.
 
-use std::ops::Range;
-
 use super::confirm::{Candidates, Check, Exhausted};
 use super::simd::SlotPair;
 
@@ -14,6 +12,8 @@ pub const BATCH: usize = 512;
 pub const VECTORS: usize = 64;
 /// Whole vectors are written, so the last may reach this far past the end.
 const SLACK: usize = 16;
+/// What a filter may read from one position.
+const WINDOW: usize = 72;
 
 #[repr(C, align(64))]
 pub struct Space {
@@ -26,6 +26,8 @@ pub struct Space {
     notes: [u64; VECTORS],
     /// Where in its table a sieve must look, for each position that it tests.
     slots: [SlotPair; 64 * VECTORS / 2],
+    /// The block's last bytes end in the middle, and zeros follow.
+    tail: [u8; 2 * WINDOW],
 }
 
 impl Default for Space {
@@ -37,6 +39,7 @@ impl Default for Space {
             places: [0; _],
             notes: [0; _],
             slots: [0; _],
+            tail: [0; _],
         }
     }
 }
@@ -70,84 +73,76 @@ impl Space {
         }
         &self.places[..total]
     }
-}
 
-/// What a filter may read from one position.
-pub const WINDOW: usize = 72;
-
-/// Room for a block's last bytes, which end in the middle.
-pub type Tail = [u8; 2 * WINDOW];
-
-/// A block that reads as zeros past its end.
-pub struct Padded<'a> {
-    block: &'a [u8],
-    tail: &'a Tail,
-}
-
-impl<'a> Padded<'a> {
-    /// `tail` is all zeros. It is the caller's because moving it would have to wait for the copy into it.
+    /// Must precede the sweeps of `block`.
     #[inline(always)]
-    pub fn new(block: &'a [u8], tail: &'a mut Tail) -> Self {
+    pub fn keep_tail(&mut self, block: &[u8]) {
         match block.last_chunk::<WINDOW>() {
-            Some(last) => tail[..WINDOW].copy_from_slice(last),
-            None => tail[WINDOW - block.len()..WINDOW].copy_from_slice(block),
+            Some(last) => self.tail[..WINDOW].copy_from_slice(last),
+            None => self.tail[WINDOW - block.len()..WINDOW].copy_from_slice(block),
         }
-        Self { block, tail }
     }
 
-    /// Checks the places that `test` passes, of those before `end`. It gives a bit for each of the first 64
-    /// positions of a window, from that and from the `SLOTS` that `prepare` has made of it earlier.
+    /// Checks the places before `end` that pass. `sift` fills a stretch's notes, and returns their union. The
+    /// first bit of a note stands for the position `lead` bytes into its window.
     #[inline(always)]
-    pub fn sweep<const SLOTS: usize>(
-        &self,
-        end: usize,
-        (space, check): (&mut Space, &mut Check<'_>),
-        candidates: &Candidates,
-        prepare: impl Fn(&[u8; WINDOW], &mut [SlotPair]),
-        test: impl Fn(&[u8; WINDOW], &[SlotPair]) -> u64,
+    pub fn sweep(
+        &mut self,
+        (lead, end): (usize, usize),
+        (check, candidates): (&mut Check<'_>, &Candidates),
+        sift: impl Fn(Stretch<'_>) -> u64,
     ) -> Result<(), Exhausted> {
-        let slots_of =
-            |at: usize| at / 64 % VECTORS * SLOTS / 2..(at / 64 % VECTORS + 1) * SLOTS / 2;
         let mut start = 0;
         while start < end {
-            let (stop, mut any) = (end.min(start + 64 * VECTORS), 0);
-            if SLOTS > 0 {
-                self.windows(
-                    start..stop,
-                    #[inline(always)]
-                    |at, window| prepare(window, &mut space.slots[slots_of(at)]),
-                );
+            let count = ((end - start - 1) / 64 + 1).min(VECTORS);
+            let windows = Windows { rest: &check.block[start..], tail: &self.tail };
+            if sift(Stretch { windows, notes: &mut self.notes[..count], slots: &mut self.slots })
+                != 0
+            {
+                self.check_notes(start + lead, count, check, candidates)?;
             }
-            self.windows(
-                start..stop,
-                #[inline(always)]
-                |at, window| {
-                    let passed = test(window, &space.slots[slots_of(at)]);
-                    space.note(&mut any, at, passed);
-                },
-            );
-            if any != 0 {
-                check.places(candidates, space.noted(start, any))?;
-            }
-            start = stop;
+            start += 64 * VECTORS;
         }
         Ok(())
     }
 
-    /// Those at every 64th position of `range`.
+    #[inline(never)]
+    fn check_notes(
+        &mut self,
+        start: usize,
+        count: usize,
+        check: &mut Check<'_>,
+        candidates: &Candidates,
+    ) -> Result<(), Exhausted> {
+        let notes = self.notes[..count].iter();
+        let any = notes.rfold(0, |any, &note| any << 1 | u64::from(note != 0));
+        check.places(candidates, self.noted(start, any))
+    }
+}
+
+/// What a filter takes at a time: as many windows as there are notes.
+pub struct Stretch<'a> {
+    pub windows: Windows<'a>,
+    pub notes: &'a mut [u64],
+    pub slots: &'a mut [SlotPair; 64 * VECTORS / 2],
+}
+
+/// Those at every 64th position of a block, which reads as zeros past its end.
+#[derive(Clone, Copy)]
+pub struct Windows<'a> {
+    rest: &'a [u8],
+    tail: &'a [u8; 2 * WINDOW],
+}
+
+impl<'a> Windows<'a> {
+    /// It must start within the block.
     #[inline(always)]
-    fn windows(&self, range: Range<usize>, mut visit: impl FnMut(usize, &[u8; WINDOW])) {
-        let (block, mut at) = (self.block, range.start);
-        let mut rest = &block[at..block.len().min(range.end + WINDOW - 64)];
-        while let Some(window) = rest.first_chunk() {
-            visit(at, window);
-            (rest, at) = (&rest[64..], at + 64);
+    pub fn take(&mut self) -> &'a [u8; WINDOW] {
+        if branches::unlikely(self.rest.len() < WINDOW) {
+            self.rest = &self.tail[WINDOW - self.rest.len()..];
         }
-        while at < range.end
-            && let Some(window) = self.tail[WINDOW - (block.len() - at)..].first_chunk()
-        {
-            visit(at, window);
-            at += 64;
-        }
+        let window = self.rest.first_chunk().expect("a window of zeros follows");
+        self.rest = &self.rest[64..];
+        window
     }
 }

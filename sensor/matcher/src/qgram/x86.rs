@@ -12,8 +12,8 @@ use super::confirm::{Check, Exhausted};
 use super::passes::{Passes, Sieves};
 use super::rarity::Rarity;
 use super::shape::Shape;
-use super::simd::{Avx2, Avx512, Instructions, Kernel, Lanes};
-use super::space::{Padded, Space};
+use super::simd::{Avx2, Avx512, Instructions};
+use super::space::Space;
 use bank::Bank;
 use bloom::Bloom;
 use nibbles::Nibbles;
@@ -41,27 +41,12 @@ pub struct ForAvx2 {
 impl ForAvx2 {
     #[inline(always)]
     pub fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
-        self.simd.run((self, space, check))
+        self.sieves.scan(space, check)?;
+        self.nibbles.iter().try_for_each(|filter| filter.scan(self.simd, space, check))
     }
 
     pub fn memory(&self) -> usize {
         self.sieves.memory() + self.nibbles.iter().map(Nibbles::memory).sum::<usize>()
-    }
-}
-
-impl Kernel<Avx2> for (&ForAvx2, &mut Space, &mut Check<'_>) {
-    type Output = Result<(), Exhausted>;
-
-    #[inline(always)]
-    fn run(self, simd: Avx2) -> Self::Output {
-        let (passes, space, check) = self;
-        let tail = &mut [0; _];
-        let text = Padded::new(check.block, tail);
-        passes.sieves.sweep(&text, space, check)?;
-        for filter in &passes.nibbles {
-            filter.scan(simd, &text, space, check)?;
-        }
-        Ok(())
     }
 }
 

@@ -8,8 +8,8 @@ use crate::qgram::Member;
 use crate::qgram::confirm::{Candidates, Check, Exhausted};
 use crate::qgram::rarity::Rarity;
 use crate::qgram::shape::Piece;
-use crate::qgram::simd::{Avx2, Lanes};
-use crate::qgram::space::{Padded, Space};
+use crate::qgram::simd::{Avx2, Kernel, Lanes};
+use crate::qgram::space::{Space, Stretch};
 
 /// Fuller buckets let too much through.
 pub const CAPACITY: usize = 3 * BUCKETS;
@@ -54,55 +54,53 @@ impl Nibbles {
     pub fn scan(
         &self,
         simd: Avx2,
-        text: &Padded<'_>,
         space: &mut Space,
         check: &mut Check<'_>,
     ) -> Result<(), Exhausted> {
-        match self.sparse {
-            true => self.sweep::<1>(simd, text, space, check),
-            false => self.sweep::<2>(simd, text, space, check),
-        }
-    }
-
-    /// Uses the tables for so many halves of each byte.
-    #[inline(always)]
-    fn sweep<const HALVES: usize>(
-        &self,
-        simd: Avx2,
-        text: &Padded<'_>,
-        space: &mut Space,
-        check: &mut Check<'_>,
-    ) -> Result<(), Exhausted> {
-        let mut tables = [[simd.splat(0); HALVES]; WIDTH];
-        for index in 0..WIDTH * HALVES {
-            let (byte, half) = (index / HALVES, index % HALVES);
-            tables[byte][half] = simd.hold(&self.tables[byte][half]);
-        }
-        text.sweep::<0>(
-            check.block.len(),
-            (space, check),
-            &self.candidates,
-            |_, _| {},
-            #[inline(always)]
-            |window, _| {
-                let mut passed = 0;
-                for start in [0, 32] {
-                    let mut buckets = simd.splat(u32::MAX);
-                    for (index, halves) in tables.iter().enumerate() {
-                        let bytes = simd.load(&window[start + index..]);
-                        for (&table, shift) in halves.iter().zip([0, 4]) {
-                            let entry = simd.entry(table, simd.shift_right(bytes, shift));
-                            buckets = simd.and(buckets, entry);
-                        }
-                    }
-                    passed |= u64::from(simd.nonzero_bytes(buckets)) << start;
-                }
-                passed
-            },
-        )
+        space.sweep((0, check.block.len()), (check, &self.candidates), |stretch| {
+            match self.sparse {
+                true => simd.run(Sift::<1>(self, stretch)),
+                false => simd.run(Sift::<2>(self, stretch)),
+            }
+        })
     }
 
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.candidates.memory()
+    }
+}
+
+/// Uses the tables for so many halves of each byte.
+struct Sift<'a, const HALVES: usize>(&'a Nibbles, Stretch<'a>);
+
+impl<const HALVES: usize> Kernel<Avx2> for Sift<'_, HALVES> {
+    type Output = u64;
+
+    #[inline(always)]
+    fn run(self, simd: Avx2) -> u64 {
+        let Self(filter, Stretch { mut windows, notes, .. }) = self;
+        let mut tables = [[simd.splat(0); HALVES]; WIDTH];
+        for index in 0..WIDTH * HALVES {
+            let (byte, half) = (index / HALVES, index % HALVES);
+            tables[byte][half] = simd.hold(&filter.tables[byte][half]);
+        }
+        let mut union = 0;
+        for note in notes {
+            let (window, mut passed) = (windows.take(), 0);
+            for start in [0, 32] {
+                let mut buckets = simd.splat(u32::MAX);
+                for (index, halves) in tables.iter().enumerate() {
+                    let bytes = simd.load(&window[start + index..]);
+                    for (&table, shift) in halves.iter().zip([0, 4]) {
+                        let entry = simd.entry(table, simd.shift_right(bytes, shift));
+                        buckets = simd.and(buckets, entry);
+                    }
+                }
+                passed |= u64::from(simd.nonzero_bytes(buckets)) << start;
+            }
+            *note = passed;
+            union |= passed;
+        }
+        union
     }
 }
