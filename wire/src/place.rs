@@ -117,7 +117,7 @@ impl Placer {
                 emit(self.order.stamp(frame, bucket, self.order.arrived), is_syn);
             }
             // In pieces, so that the common case keeps its frame in registers.
-            _ => self.place_any(frame.time, frame.link, frame.data, frame.wire_len, &mut emit),
+            _ => self.place_any(frame.time, frame.link, frame.data, frame.wire_len, &mut { emit }),
         }
     }
 

@@ -109,13 +109,19 @@ fn known_protocols<'de, D: Deserializer<'de>>(
 
 impl Config {
     /// `None` if the protocol is not looked for over that transport.
-    #[inline(always)]
     pub(crate) fn ports(&self, descriptor: &Descriptor, udp: bool) -> Option<&[u16]> {
         let usual = if udp { descriptor.udp_ports } else { descriptor.tcp_ports }?;
+        self.chosen_ports(descriptor.name, udp, usual)
+    }
+
+    /// Whether [`Self::ports`] has `port`. For a constant descriptor, the usual case reads no table.
+    #[inline(always)]
+    pub(crate) fn has_port(&self, descriptor: &Descriptor, udp: bool, port: u16) -> Option<bool> {
+        let usual = if udp { descriptor.udp_ports } else { descriptor.tcp_ports }?;
         if self.protocols.is_empty() {
-            Some(usual)
+            Some(usual.contains(&port))
         } else {
-            self.chosen_ports(descriptor.name, udp, usual)
+            Some(self.chosen_ports(descriptor.name, udp, usual)?.contains(&port))
         }
     }
 

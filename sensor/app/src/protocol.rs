@@ -29,6 +29,22 @@ static BY_INDEX: [&Descriptor; Protocol::COUNT + 1] = {
     table
 };
 
+/// Tests a protocol's descriptor without reading it: most packets ask, and it is seldom in the cache.
+macro_rules! is_among {
+    ($protocol:expr, |$descriptor:ident| $test:expr) => {{
+        const SET: u64 = {
+            let (mut set, mut index) = (0, 0);
+            while index < BY_INDEX.len() {
+                let $descriptor = BY_INDEX[index];
+                set |= ($test as u64) << index;
+                index += 1;
+            }
+            set
+        };
+        SET >> $protocol.index() & 1 == 1
+    }};
+}
+
 impl Protocol {
     pub const COUNT: usize = LIST.len();
 
@@ -87,21 +103,12 @@ impl Protocol {
     /// Otherwise it is only recognised.
     #[inline]
     pub fn is_parsed(self) -> bool {
-        // Every packet asks, and its protocol's descriptor is seldom in the cache.
-        const PARSED: u64 = {
-            let (mut set, mut index) = (0, 0);
-            while index < BY_INDEX.len() {
-                set |= (BY_INDEX[index].parser.is_some() as u64) << index;
-                index += 1;
-            }
-            set
-        };
-        PARSED >> self.index() & 1 == 1
+        is_among!(self, |it| it.parser.is_some())
     }
 
     #[inline]
     pub fn has_files(self) -> bool {
-        self.descriptor().has_files
+        is_among!(self, |it| it.has_files)
     }
 
     /// The named states of one direction of its transactions, in order.
@@ -121,13 +128,13 @@ impl Protocol {
     /// Whether it is parsed beyond the stream depth.
     #[inline]
     pub fn is_endless(self) -> bool {
-        self.descriptor().is_endless
+        is_among!(self, |it| it.is_endless)
     }
 
     /// Whether raw bytes that wait for inspection still get it when encryption begins.
     #[inline]
     pub fn inspects_last_clear_bytes(self) -> bool {
-        self.descriptor().inspects_last_clear_bytes
+        is_among!(self, |it| it.inspects_last_clear_bytes)
     }
 
     /// The `event_type` of its log records.

@@ -102,15 +102,24 @@ impl Sample<'_> {
 
     /// Also says whether the bytes belong to the opposite direction.
     #[inline(never)]
-    pub fn recognise(mut self, config: &Config) -> (Recognition, bool) {
+    pub fn recognise(self, config: &Config) -> (Recognition, bool) {
+        match self.is_datagram {
+            true => self.recognise_as::<true>(config),
+            false => self.recognise_as::<false>(config),
+        }
+    }
+
+    /// With a constant transport, the usual ports become part of the code.
+    #[inline(always)]
+    fn recognise_as<const IS_DATAGRAM: bool>(mut self, config: &Config) -> (Recognition, bool) {
         // A datagram has less in it that is distinctive, so there the port counts for more.
-        let best = if self.is_datagram { Fit::ByPort } else { Fit::ByContent };
+        let best = if IS_DATAGRAM { Fit::ByPort } else { Fit::ByContent };
         let mut second_best = None;
         let mut is_short = self.bytes.len() < LEAST[self.direction.index()];
         let found = protocols::find_map(
             #[inline(always)]
             |descriptor| {
-                self.on_port = config.ports(descriptor, self.is_datagram)?.contains(&self.port);
+                self.on_port = config.has_port(descriptor, IS_DATAGRAM, self.port)?;
                 let known = Recognition::Known(Protocol::with_id(descriptor.id));
                 match (descriptor.probe)(&self) {
                     Fit::No | Fit::Consistent | Fit::IfKnown => {}
@@ -122,7 +131,7 @@ impl Sample<'_> {
                 None
             },
         );
-        let may_wait = is_short && !self.is_datagram;
+        let may_wait = is_short && !IS_DATAGRAM;
         let otherwise = if may_wait { Recognition::Undecided } else { Recognition::Failed };
         found.unwrap_or((second_best.unwrap_or(otherwise), false))
     }

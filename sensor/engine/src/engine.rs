@@ -31,10 +31,12 @@ pub struct Engine {
     forecast: Forecast,
     /// The sum of the places' charges.
     memory: usize,
-    memory_limit: Option<u64>,
+    /// The share of the limit that they may fill.
+    usable_memory: u64,
 }
 
 /// What every packet reads of its bucket, kept dense.
+#[repr(align(32))] // so that none takes two cache lines
 struct Place {
     state: Option<Box<State>>,
     /// Nothing in the state expires before this.
@@ -51,7 +53,7 @@ impl Engine {
             inspector: Inspector::new(settings, rules),
             forecast: Forecast::new(settings),
             memory: 0,
-            memory_limit: settings.memory_limit,
+            usable_memory: eviction::usable(settings.memory_limit),
         }
     }
 
@@ -133,11 +135,12 @@ impl Engine {
     /// [`Self::finish`], for some buckets only.
     pub fn finish_buckets(&mut self, buckets: Range<usize>, end: Time, hits: &mut Vec<Hit>) {
         self.sweep(end, hits);
+        let timeouts = self.inspector.workspace.config.timeouts.clone();
         for index in buckets {
             let Some(mut state) = self.take(index as u16).0 else { continue };
-            while let Some(flow) = state.flows.pop(&self.inspector.workspace.config) {
+            std::mem::take(&mut state.flows).consume(&timeouts, |flow| {
                 self.inspector.end(&mut state, flow, end, FlowEnd::Shutdown, hits);
-            }
+            });
             while let Some(failed) = state.handshakes.pop() {
                 self.inspector.count_incomplete(failed);
             }
@@ -201,7 +204,7 @@ impl Engine {
     }
 
     pub fn set_memory_limit(&mut self, bytes: Option<u64>) {
-        self.memory_limit = bytes;
+        self.usable_memory = eviction::usable(bytes);
     }
 
     /// Lends the engine a clock, with which it times a sample of packets for [`Self::take_load`].

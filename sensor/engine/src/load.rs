@@ -1,6 +1,7 @@
 //! Where an engine's work goes: by bucket, by flow, and to the rules or not.
 
 use std::cmp::Reverse;
+use std::mem::take;
 use std::net::SocketAddr;
 
 use weir_wire::{BUCKETS, Endpoints};
@@ -42,9 +43,19 @@ pub struct HeavyFlow {
     pub bytes: u64,
 }
 
+/// What every packet adds to, kept dense.
+#[derive(Clone, Copy, Default)]
+#[repr(align(16))]
+struct Traffic {
+    packets: u64,
+    bytes: u64,
+}
+
 pub(crate) struct Meter {
     pub stopwatch: Option<fn() -> u64>,
-    buckets: Box<[BucketLoad]>,
+    /// Both by bucket.
+    traffic: Box<[Traffic; BUCKETS]>,
+    work: Box<[u64; BUCKETS]>,
     /// The space-saving sketch: a new flow replaces the lightest, and inherits its weight.
     candidates: Vec<(HeavyFlow, u64)>,
     rule_work: u64,
@@ -57,7 +68,8 @@ impl Default for Meter {
     fn default() -> Self {
         Self {
             stopwatch: None,
-            buckets: vec![BucketLoad::default(); BUCKETS].into(),
+            traffic: Box::new([Traffic::default(); _]),
+            work: Box::new([0; _]),
             candidates: Vec::new(),
             rule_work: 0,
             random: 1,
@@ -69,13 +81,13 @@ impl Default for Meter {
 impl Meter {
     #[inline]
     pub fn prefetch(&self, bucket: usize) {
-        weir_flow::prefetch(&self.buckets[bucket]);
+        weir_flow::prefetch(&self.traffic[bucket]);
     }
 
     /// Counts a packet, and decides whether it is in the sample.
     #[inline]
     pub fn begin(&mut self, bucket: u16, length: u32) -> Option<u64> {
-        let load = &mut self.buckets[usize::from(bucket)];
+        let load = &mut self.traffic[usize::from(bucket)];
         load.packets += 1;
         load.bytes += u64::from(length);
         // At random, because a fixed stride would fall in step with regular traffic.
@@ -87,7 +99,7 @@ impl Meter {
     #[inline]
     pub fn end(&mut self, began: Option<u64>) {
         if let Some(bucket) = self.sampled {
-            self.buckets[usize::from(bucket)].work += self.since(began);
+            self.work[usize::from(bucket)] += self.since(began);
             self.sampled = None;
         }
     }
@@ -141,21 +153,23 @@ impl Meter {
 
     pub fn take(&mut self) -> Load {
         let mut buckets = Vec::new();
-        for (bucket, load) in (0..).zip(&mut self.buckets).filter(|(_, load)| load.packets > 0) {
-            let load = std::mem::take(load);
-            let work = self.stopwatch.map_or(estimate(load.packets, load.bytes), |_| load.work);
-            buckets.push(BucketLoad { bucket, work, ..load });
+        for (bucket, (traffic, ticks)) in (0..).zip(self.traffic.iter_mut().zip(&mut *self.work)) {
+            if traffic.packets > 0 {
+                let (Traffic { packets, bytes }, ticks) = (take(traffic), take(ticks));
+                let work = self.stopwatch.map_or(estimate(packets, bytes), |_| ticks);
+                buckets.push(BucketLoad { bucket, packets, bytes, work });
+            }
         }
         let mut heaviest: Vec<_> = self.candidates.drain(..).map(|(flow, _)| flow).collect();
         heaviest.sort_by_key(|flow| Reverse(estimate(flow.packets, flow.bytes)));
         heaviest.truncate(HEAVIEST);
-        let rule_work = std::mem::take(&mut self.rule_work);
+        let rule_work = take(&mut self.rule_work);
         let work: u64 = buckets.iter().map(|load| load.work).sum();
         Load { buckets, heaviest, fixed_work: work.saturating_sub(rule_work), rule_work }
     }
 
     pub fn heap_size(&self) -> usize {
-        size_of_val(&*self.buckets)
+        size_of_val(&*self.traffic) + size_of_val(&*self.work)
     }
 }
 

@@ -56,7 +56,9 @@ impl Deadlines {
     pub fn set(&mut self, mut place: usize, mut bound: Time) {
         self.make_room(place);
         for level in &mut self.levels {
-            level[place] = bound;
+            if std::mem::replace(&mut level[place], bound) == bound {
+                return;
+            }
             place /= FANOUT;
             bound = children(level, place).iter().copied().fold(Time::MAX, Time::min);
         }

@@ -201,7 +201,7 @@ impl<T> Flow<T> {
             workspace.counters.count(Counter::BadChecksum);
             return false;
         }
-        if self.tcp.is_none() {
+        if self.tcp.is_none() && (arrival.midstream || segment.header.has(Tcp::SYN)) {
             self.tcp = Connection::begun_by(segment, arrival.midstream);
         }
         let in_stream = match &mut self.tcp {

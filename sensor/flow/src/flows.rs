@@ -6,7 +6,7 @@ use weir_wire::{FlowKey, Time, protocol};
 use crate::attempt::{Attempt, ShortKey};
 use crate::table::{Entry, Table, hash_of};
 use crate::whole::Whole;
-use crate::{Config, Connection, Flow, allocation, prefetch};
+use crate::{Config, Connection, Flow, Timeouts, allocation, prefetch};
 
 /// What the layers above keep for each flow.
 pub trait Attachment: Default {
@@ -172,6 +172,17 @@ impl<T: Attachment> Flows<T> {
         (self.whole.pop().map(|it| *it.flow))
             .or_else(|| Some(self.short_attempts.pop()?.expand(&config.timeouts)))
             .or_else(|| Some(self.long_attempts.pop()?.expand(&config.timeouts)))
+    }
+
+    /// Hands all flows to `take`, in the order of [`Self::pop`] but sooner.
+    pub fn consume(self, timeouts: &Timeouts, mut take: impl FnMut(Flow<T>)) {
+        let mut whole = self.whole.into_entries().peekable();
+        while let Some(Whole { flow, .. }) = whole.next() {
+            whole.peek().into_iter().for_each(|next| prefetch(&*next.flow));
+            take(*flow);
+        }
+        self.short_attempts.into_entries().for_each(|attempt| take(attempt.expand(timeouts)));
+        self.long_attempts.into_entries().for_each(|attempt| take(attempt.expand(timeouts)));
     }
 
     /// The positions of all whole flows, in an order in which each may be removed on the way.

@@ -35,6 +35,8 @@ pub use workspace::{Counter, Counters, Workspace};
 
 /// No real stream gets this far, and sums of smaller offsets cannot overflow.
 const MAX_OFFSET: u64 = 1 << 62;
+/// Of the processor's cache.
+const LINE: usize = 64;
 
 /// What the allocator takes to provide `bytes`: a header, and rounding.
 #[inline]
@@ -45,13 +47,15 @@ pub const fn allocation(bytes: usize) -> usize {
 /// Asks the processor to bring all of `value` into its cache.
 #[inline]
 pub fn prefetch<T>(value: &T) {
-    prefetch_start(value, size_of::<T>());
+    match size_of::<T>() <= align_of::<T>().min(LINE) {
+        true => branches::prefetch_read_data::<_, 0>(std::ptr::from_ref(value)),
+        false => prefetch_start(value, size_of::<T>()),
+    }
 }
 
 /// The same for its first `bytes`.
 #[inline]
 pub fn prefetch_start<T: ?Sized>(value: &T, bytes: usize) {
-    const LINE: usize = 64;
     let start = std::ptr::from_ref(value).cast::<u8>();
     let mut offset = 0;
     while offset < bytes {

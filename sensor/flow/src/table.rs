@@ -193,6 +193,11 @@ impl<E: Entry> Table<E> {
         self.len().checked_sub(1).map(|last| self.remove(last))
     }
 
+    /// What repeated calls of [`Self::pop`] give, without the upkeep of the table.
+    pub fn into_entries(self) -> impl Iterator<Item = E> {
+        self.slots.into_items().rev().map(|slot| slot.entry)
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &E> {
         self.slots.iter().map(|slot| &slot.entry)
     }
@@ -213,7 +218,7 @@ impl<E: Entry> Table<E> {
 
     #[inline(always)]
     fn chain_of(&self, hash: u32) -> usize {
-        let mask = self.chains.len().next_power_of_two() - 1;
+        let mask = usize::MAX >> (self.chains.len() | 1).leading_zeros();
         let chain = hash as usize & mask;
         if chain < self.chains.len() { chain } else { chain & mask >> 1 }
     }

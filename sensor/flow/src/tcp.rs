@@ -20,6 +20,7 @@ pub use reading::Reach;
 use side::Side;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Deserialize, Serialize)]
+#[repr(u8)] // so that telling the phases apart takes no arithmetic
 enum Phase {
     SynSent,
     /// A SYN-ACK went in this direction.

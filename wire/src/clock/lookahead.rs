@@ -96,7 +96,10 @@ impl Lookahead {
 
     #[inline(always)]
     fn is_ordinary(&self, time: Time) -> bool {
-        self.now.is_none_or(|now| time <= now + LEAP && now <= time + self.disorder)
+        self.now.is_none_or(|now| match now <= time {
+            true => time <= now + LEAP,
+            false => now <= time + self.disorder,
+        })
     }
 
     #[inline(always)]

@@ -170,7 +170,9 @@ impl App {
         self.parser = (protocol.descriptor().parser)
             .map(|parser| (parser.open)(protocol, parser.version, opening, context));
         self.stopped = self.parser.is_none();
-        let resembled = self.sample(other, &earlier, context).resemblance(protocol);
+        let resembled = (!earlier.is_empty() || self.failed_in(other))
+            .then(|| self.sample(other, &earlier, context).resemblance(protocol))
+            .flatten();
         if resembled.is_none() && self.failed_in(other) && !self.transport.has_datagrams() {
             outcome.event.get_or_insert(Event::OnlyOneDirection);
         }

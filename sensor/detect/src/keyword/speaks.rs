@@ -16,6 +16,7 @@ enum Verdict {
 }
 
 impl Verdict {
+    #[inline(always)]
     fn of(protocol: Option<Protocol>, has_failed: bool) -> Self {
         protocol.map_or(if has_failed { Self::Failed } else { Self::Unknown }, Self::Known)
     }

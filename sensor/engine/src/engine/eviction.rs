@@ -73,6 +73,10 @@ impl Kind {
     }
 }
 
+pub(super) fn usable(limit: Option<u64>) -> u64 {
+    limit.map_or(u64::MAX, |limit| limit / 100 * USABLE_PERCENT)
+}
+
 impl Engine {
     /// The least limit under which nothing would be evicted.
     pub fn memory_needed(&self) -> u64 {
@@ -82,10 +86,8 @@ impl Engine {
     /// Each packet does this. `now` is the time of the latest packet or sweep.
     #[inline]
     pub fn stay_under_limit(&mut self, now: Time, hits: &mut Vec<Hit>) {
-        if let Some(limit) = self.memory_limit
-            && self.memory as u64 > limit / 100 * USABLE_PERCENT
-        {
-            self.evict(limit / 100 * USABLE_PERCENT, now, hits);
+        if self.memory as u64 > self.usable_memory {
+            self.evict(self.usable_memory, now, hits);
         }
     }
 

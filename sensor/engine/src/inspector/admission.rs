@@ -1,6 +1,8 @@
 //! The life of a flow: found or begun, advanced by each packet, and ended.
 
-use weir_flow::{Arrival, Chain, Connection, Flow, Incomplete, Position, State as FlowState};
+use weir_flow::{
+    Arrival, Chain, Connection, Flow, Handshakes, Incomplete, Position, State as FlowState,
+};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::{Direction, FlowKey, Packet, Tcp, Time, Transport, protocol};
 
@@ -65,22 +67,23 @@ impl Inspector {
         &mut self,
         state: &mut State,
         packet: &Packet<'_>,
-        (&(key, sender), chain): (&(FlowKey, usize), Option<Chain>),
+        ((key, sender), chain): (&(FlowKey, usize), Option<Chain>),
         provenance: &Provenance<'_>,
         hits: &mut Vec<Hit>,
     ) -> TablesChanged {
-        let config = &self.workspace.config;
         let (time, length) = (provenance.placed.frame.time, provenance.length);
-        let arrival = Arrival { packet, key, sender, time, length, midstream: config.midstream };
+        let midstream = self.workspace.config.midstream;
+        let arrival = Arrival { packet, key: *key, sender: *sender, time, length, midstream };
         let position = match chain {
-            Some(chain) => state.flows.find_in(chain, &key),
-            None => state.flows.find(&key),
+            Some(chain) => state.flows.find_in(chain, key),
+            None => state.flows.find(key),
         };
-        let changed = (packet.tcp().filter(|_| self.takes_census))
-            .is_some_and(|header| self.note_handshake(state, position, header, &arrival));
-        let is_current =
-            |&at: &Position| !state.flows.get(at).is_replaced_by(&arrival, &self.workspace);
-        let current = position.filter(is_current);
+        let flow = position.map(|at| state.flows.get(at));
+        let changed = (packet.tcp().filter(|_| self.takes_census)).is_some_and(|header| {
+            self.note_handshake(&mut state.handshakes, flow, header, &arrival)
+        });
+        let is_replaced = flow.is_some_and(|flow| flow.is_replaced_by(&arrival, &self.workspace));
+        let current = position.filter(|_| !is_replaced);
         if changed || current.is_none() {
             // After this packet the engine takes stock of all the bucket's tables.
             weir_flow::prefetch(&*state);
@@ -105,9 +108,9 @@ impl Inspector {
     /// Comes before sampling, which must not change what is counted.
     #[inline(always)]
     fn note_handshake(
-        &mut self,
-        state: &mut State,
-        position: Option<Position>,
+        &self,
+        handshakes: &mut Handshakes,
+        flow: Option<&Flow<Session>>,
         header: Tcp<'_>,
         arrival: &Arrival<'_>,
     ) -> TablesChanged {
@@ -117,12 +120,10 @@ impl Inspector {
         };
         match header.flags() & (Tcp::SYN | Tcp::ACK | Tcp::RST) {
             Tcp::SYN => {
-                state.handshakes.begin(arrival, self.skew);
+                handshakes.begin(arrival, self.skew);
                 true
             }
-            Tcp::ACK if position.is_none_or(|at| is_opening(state.flows.get(at))) => {
-                state.handshakes.complete(arrival)
-            }
+            Tcp::ACK if flow.is_none_or(is_opening) => handshakes.complete(arrival),
             _ => false,
         }
     }

@@ -42,10 +42,7 @@ impl Inspector {
         }
         let payload = if is_hidden { &[] } else { arrival.packet.payload };
         self.inspect_in_flow(flow, tracked, (arrival.packet, payload), event, provenance, hits);
-        if self.logs.wants_any
-            && flow.attached.app.is_some()
-            && (flow.attached.follower.is_some() || self.needs_follower(flow))
-        {
+        if self.is_followed(flow) {
             self.follow(flow, expectations, (arrival, Moment::of(provenance)), shed.parsing);
         }
     }

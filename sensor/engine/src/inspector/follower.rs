@@ -16,7 +16,7 @@ fn copy_of(app: &App) -> Option<App> {
 }
 
 impl Inspector {
-    /// For a packet that the original has had, if that has a follower or needs one.
+    /// For a packet that the original has had, if that [is followed](Self::is_followed).
     #[inline(never)]
     pub(super) fn follow(
         &mut self,
@@ -51,8 +51,16 @@ impl Inspector {
         expectations.ranges = own.ranges;
     }
 
+    /// Whether it has a follower, or needs one.
     #[inline(always)]
-    pub(super) fn needs_follower(&self, flow: &Flow<Session>) -> bool {
+    pub(super) fn is_followed(&self, flow: &Flow<Session>) -> bool {
+        self.logs.wants_any
+            && flow.attached.app.is_some()
+            && (flow.attached.follower.is_some() || self.needs_follower(flow))
+    }
+
+    #[inline(always)]
+    fn needs_follower(&self, flow: &Flow<Session>) -> bool {
         let depth = self.workspace.config.depth.as_u64();
         flow.tcp.as_ref().is_some_and(|tcp| tcp.sizes().iter().any(|&size| size > depth))
             && !self.app_config.whole_files.rules.whole

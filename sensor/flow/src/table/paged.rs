@@ -68,6 +68,10 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
         self.first.iter().chain(self.rest.iter().flatten())
     }
 
+    pub fn into_items(self) -> impl DoubleEndedIterator<Item = T> {
+        self.first.into_iter().chain(self.rest.into_iter().flatten())
+    }
+
     pub fn heap_size(&self) -> usize {
         allocation(self.first.capacity() * size_of::<T>())
             + allocation(self.rest.capacity() * size_of::<Vec<T>>())
