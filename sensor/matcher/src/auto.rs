@@ -8,7 +8,7 @@ use crate::pattern::fingerprint;
 use crate::{Error, Instructions, Kind, Matcher, Pattern, Scratch};
 
 /// Raise this when a matcher's speed changes, so that earlier choices are made again.
-const REVISION: u32 = 6;
+const REVISION: u32 = 7;
 const SAMPLE_BYTES: usize = 16 << 10;
 const ROUNDS: usize = 11;
 /// A rival must take less than this share of `qgram`'s time: noise alone should not change the choice.

@@ -55,7 +55,7 @@ impl Qgram {
         Self { patterns: Store::new(patterns), passes, fallback: OnceLock::new(), reserve }
     }
 
-    #[inline]
+    #[inline(always)]
     fn filter(
         &self,
         block: &[u8],
@@ -67,12 +67,18 @@ impl Qgram {
         let mut check = Check::new(&self.patterns, block, found, budget);
         self.passes.scan(&mut scratch.qgram, &mut check)
     }
-}
 
-impl Matcher for Qgram {
-    fn scan(&self, block: &[u8], scratch: &mut Scratch, found: &mut Vec<u32>) {
-        let (earlier, mut budget) = (found.len(), budget_for(block.len()));
-        while self.filter(block, budget, scratch, found).is_err() {
+    /// For a block that has exhausted its budget.
+    #[cold]
+    fn scan_again(
+        &self,
+        block: &[u8],
+        scratch: &mut Scratch,
+        found: &mut Vec<u32>,
+        earlier: usize,
+    ) {
+        let mut budget = budget_for(block.len());
+        loop {
             found.truncate(earlier);
             budget *= 2;
             if self.reserve.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(budget)).is_err()
@@ -81,6 +87,18 @@ impl Matcher for Qgram {
                 let build = || Compressed::new(&self.patterns.to_vec(), Encoding::Bitmap);
                 return self.fallback.get_or_init(build).scan(block, scratch, found);
             }
+            if self.filter(block, budget, scratch, found).is_ok() {
+                return;
+            }
+        }
+    }
+}
+
+impl Matcher for Qgram {
+    fn scan(&self, block: &[u8], scratch: &mut Scratch, found: &mut Vec<u32>) {
+        let earlier = found.len();
+        if self.filter(block, budget_for(block.len()), scratch, found).is_err() {
+            self.scan_again(block, scratch, found, earlier);
         }
     }
 

@@ -83,20 +83,62 @@ fn is_partial(field: [u8; 2], addresses: &[u8], length: usize) -> bool {
     with_length.finish() == inverse || without_length.finish() == inverse
 }
 
-/// Spares the most common frames, TCP and UDP in IPv4 without tags or options, a second decoding.
+/// Spares the most common frames, TCP and UDP without tags or options, a second decoding.
 #[inline(always)]
 fn is_plainly_as_sent(frame: &Frame<'_>) -> bool {
-    let Some(head) = frame.data.first_chunk::<54>() else { return false };
-    let be16 = |at: usize| u16::from_be_bytes([head[at], head[at + 1]]);
-    let length = usize::from(be16(16)).wrapping_sub(20);
-    frame.link == LinkType::ETHERNET
-        && head[12..15] == [0x08, 0x00, 0x45]
-        && match head[23] {
-            protocol::TCP => {
-                length <= LONGEST_ON_A_WIRE
-                    && !is_partial([head[50], head[51]], &head[26..34], length)
-            }
-            protocol::UDP => !Tunnels::by_ends().may_use((be16(34), be16(36))),
-            _ => false,
+    let Some(head) = frame.data.first_chunk::<54>().filter(|_| frame.link == LinkType::ETHERNET)
+    else {
+        return false;
+    };
+    let be16 = |at: usize| usize::from(u16::from_be_bytes([head[at], head[at + 1]]));
+    if head[12..15] == [0x08, 0x00, 0x45] {
+        is_segment_as_sent(head[23], &head[26..34], be16(16).wrapping_sub(20), &head[34..])
+    } else {
+        // A length of 0 is left to the decoder, which knows the true one.
+        be16(12) == 0x86dd
+            && be16(18) != 0
+            && is_segment_as_sent(head[20], &head[22..], be16(18), &frame.data[54..])
+    }
+}
+
+#[inline(always)]
+fn is_segment_as_sent(protocol: u8, addresses: &[u8], length: usize, segment: &[u8]) -> bool {
+    let Some(&[a, b, c, d, .., high, low]) = segment.first_chunk::<{ FIELD + 2 }>() else {
+        return false;
+    };
+    let ports = (u16::from_be_bytes([a, b]), u16::from_be_bytes([c, d]));
+    match protocol {
+        protocol::TCP => length <= LONGEST_ON_A_WIRE && !is_partial([high, low], addresses, length),
+        protocol::UDP => !Tunnels::by_ends().may_use(ports),
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::build::Datagram;
+    use crate::{Tcp, Time};
+
+    #[test]
+    fn only_an_unfinished_checksum_is_completed_in_either_family() {
+        fn frame(data: &[u8]) -> Frame<'_> {
+            Frame { time: Time::ZERO, link: LinkType::ETHERNET, data, wire_len: data.len() as u32 }
         }
+        for ends in [["10.0.0.1:4000", "10.0.0.2:80"], ["[fd00::1]:4000", "[fd00::2]:80"]] {
+            let [src, dst] = ends.map(|end| end.parse().unwrap());
+            let sent = Datagram::tcp(src, dst, Tcp::ACK, 1, 1, b"payload").frame();
+            assert!(is_plainly_as_sent(&frame(&sent)));
+
+            let ip = frame(&sent).decode().unwrap().ip;
+            let partial =
+                Checksum::pseudo_header(ip.addresses(), protocol::TCP, ip.payload().len());
+            let mut captured = sent.clone();
+            let at = sent.len() - ip.payload().len() + FIELD;
+            Completion { at, checksum: partial.finish().map(|byte| !byte) }.apply(&mut captured);
+            assert_ne!(captured, sent);
+            Completion::of(&frame(&captured), Status::Unrecorded).unwrap().apply(&mut captured);
+            assert_eq!(captured, sent);
+        }
+    }
 }

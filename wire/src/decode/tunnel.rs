@@ -96,6 +96,7 @@ impl Tunnels {
     }
 
     /// The usual ports, with [`TunnelConfig::by_ends`].
+    #[inline]
     pub fn by_ends() -> &'static Self {
         static USUAL: LazyLock<Tunnels> = LazyLock::new(|| {
             Tunnels::new(&TunnelConfig { by_ends: true, ..TunnelConfig::default() })

@@ -113,7 +113,7 @@ impl Inspector {
             reassembled: provenance.origin == Origin::Defrag,
             ..bare(ends, false, class, provenance.placed.frame.time)
         };
-        self.note_flow(flow, &subject);
+        self.note_flow(flow, direction, Some(subject.time));
         self.detect((&subject, &mut RouteHint::default()), &mut flow.attached.marks, None, None);
         if !self.matches.is_empty() {
             self.note_alert(&mut flow.attached);
@@ -176,21 +176,23 @@ impl Inspector {
         hits: &mut Vec<Hit>,
     ) {
         let (direction, class) = (tracked.direction, self.class_of(flow));
-        let side = direction.index();
-        let subject = Subject {
-            packet: Some(packet),
-            payload,
-            event,
-            payload_in_stream: tracked.in_stream,
-            first_in_direction: flow.packets[side] == 1 && !flow.attached.had_error(direction),
-            established: tracked.established,
-            reassembled: provenance.origin == Origin::Defrag,
-            ..subject_of(flow, direction, class, provenance.placed.frame.time)
-        };
+        let time = provenance.placed.frame.time;
+        self.note_flow(flow, direction, Some(time));
         self.inspect_with_stream(
             flow,
-            subject,
-            Reach::Acknowledged,
+            (direction, Reach::Acknowledged),
+            #[inline(always)]
+            |flow| Subject {
+                packet: Some(packet),
+                payload,
+                event,
+                payload_in_stream: tracked.in_stream,
+                first_in_direction: flow.packets[direction.index()] == 1
+                    && !flow.attached.had_error(direction),
+                established: tracked.established,
+                reassembled: provenance.origin == Origin::Defrag,
+                ..subject_of(flow, direction, class, time)
+            },
             provenance.loan,
             || Sighting::of(packet, provenance),
             hits,
@@ -215,25 +217,27 @@ impl Inspector {
         if has_work {
             let sighting = Sighting::flush(session, moment);
             let class = self.class_of(flow);
-            let subject =
-                Subject { established, event, ..subject_of(flow, direction, class, moment.time) };
-            self.inspect_with_stream(flow, subject, reach, None, || sighting, hits);
+            self.note_flow(flow, direction, None);
+            let describe = |flow: &Flow<Session>| Subject {
+                established,
+                event,
+                ..subject_of(flow, direction, class, moment.time)
+            };
+            self.inspect_with_stream(flow, (direction, reach), describe, None, || sighting, hits);
         }
     }
 
-    /// Adds the flow's raw stream and parser to `subject`, and releases what was due.
+    /// Adds the flow's raw stream and parser to what `describe` gives, and releases what was due.
     #[inline(always)]
-    fn inspect_with_stream<'a>(
+    fn inspect_with_stream<'a, 'b>(
         &mut self,
         flow: &mut Flow<Session>,
-        subject: Subject<'_>,
-        reach: Reach,
+        (direction, reach): (Direction, Reach),
+        describe: impl FnOnce(&Flow<Session>) -> Subject<'b>,
         loan: Option<&Loan>,
         sighting: impl Fn() -> Sighting<'a>,
         hits: &mut Vec<Hit>,
     ) {
-        self.note_flow(flow, &subject);
-        let direction = subject.direction.unwrap_or(Direction::ToServer);
         let session = &mut flow.attached;
         let detected = session.detected_in(direction);
         let shown = std::mem::replace(&mut session.shown[direction.index()], detected);
@@ -247,10 +251,10 @@ impl Inspector {
             .map_or_else(Runs::new, |tcp| tcp.raw(direction, reach));
         let protocol_detected = detected != shown && detected != Detected::Pending;
         let app = session.protocol();
-        // In place: a copy would have to wait for what was just written in small parts.
-        let mut subject = subject;
-        (subject.stream, subject.stream_due) = (&runs, stream_due);
-        (subject.app, subject.protocol_detected) = (app, protocol_detected);
+        // Made last, so that its parts go straight to their places.
+        let subject =
+            Subject { stream: &runs, stream_due, app, protocol_detected, ..describe(flow) };
+        let session = &mut flow.attached;
         let hinted = (&subject, &mut session.routes[direction.index()]);
         let has_panicked = !self.detect(hinted, &mut session.marks, session.app.as_mut(), loan);
         if !self.matches.is_empty() {
@@ -292,17 +296,24 @@ impl Inspector {
         tcp.trim(&mut self.workspace.pool);
     }
 
-    /// Tells the rules what few of them ask about a flow.
+    /// Tells the rules what few of them ask about a flow. A flush has no `packet_time`.
     #[inline(always)]
-    fn note_flow(&mut self, flow: &mut Flow<Session>, subject: &Subject<'_>) {
+    fn note_flow(
+        &mut self,
+        flow: &mut Flow<Session>,
+        direction: Direction,
+        packet_time: Option<Time>,
+    ) {
         let detector = &self.rules.detector;
-        let Some(direction) = subject.direction.filter(|_| detector.reads_flows()) else { return };
+        if !detector.reads_flows() {
+            return;
+        }
         let totals @ [_, bytes] = Session::totals(flow);
         self.scratch
             .note_flow(totals, flow.tcp.as_ref().map_or(0, |tcp| tcp.raw_offset(direction)));
-        if detector.meters_flows() && subject.packet.is_some() {
-            let (sent, times) = (bytes[direction.index()], (flow.start, subject.time));
-            flow.attached.marks.meter(&self.elephant, direction, sent, times);
+        if let Some(time) = packet_time.filter(|_| detector.meters_flows()) {
+            let sent = bytes[direction.index()];
+            flow.attached.marks.meter(&self.elephant, direction, sent, (flow.start, time));
         }
     }
 
