@@ -116,7 +116,7 @@ impl Placer {
                 self.order.now = self.order.now.max(frame.time);
                 emit(self.order.stamp(frame, bucket, self.order.arrived), is_syn);
             }
-            // In pieces, so that the common case keeps its frame in registers.
+            // In pieces, and with `emit` moved, so that the common case keeps both in registers.
             _ => self.place_any(frame.time, frame.link, frame.data, frame.wire_len, &mut { emit }),
         }
     }

@@ -201,6 +201,7 @@ impl<T> Flow<T> {
             workspace.counters.count(Counter::BadChecksum);
             return false;
         }
+        // Nothing else can begin a connection, and even `None` takes a long copy.
         if self.tcp.is_none() && (arrival.midstream || segment.header.has(Tcp::SYN)) {
             self.tcp = Connection::begun_by(segment, arrival.midstream);
         }

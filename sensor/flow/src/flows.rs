@@ -167,14 +167,14 @@ impl<T: Attachment> Flows<T> {
         }
     }
 
-    /// Removes any one flow.
+    /// Removes any one flow. For all of them, [`Self::consume`] is quicker.
     pub fn pop(&mut self, config: &Config) -> Option<Flow<T>> {
         (self.whole.pop().map(|it| *it.flow))
             .or_else(|| Some(self.short_attempts.pop()?.expand(&config.timeouts)))
             .or_else(|| Some(self.long_attempts.pop()?.expand(&config.timeouts)))
     }
 
-    /// Hands all flows to `take`, in the order of [`Self::pop`] but sooner.
+    /// Hands all flows to `take`, in the order of [`Self::pop`].
     pub fn consume(self, timeouts: &Timeouts, mut take: impl FnMut(Flow<T>)) {
         let mut whole = self.whole.into_entries().peekable();
         while let Some(Whole { flow, .. }) = whole.next() {

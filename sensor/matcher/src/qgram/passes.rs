@@ -79,7 +79,7 @@ impl<L: Lanes> Sieves<L> {
                 break;
             }
             let is_redundant = match shape {
-                // The next sieve costs about two passes, so it must make one unnecessary.
+                // `MEDIUM` takes twice as long, which pays sooner if it leaves nothing for another pass.
                 Shape::LONG if rest.iter().all(|it| Shape::MEDIUM.admits(it.1)) => {
                     refused > few / 3
                 }
@@ -96,7 +96,7 @@ impl<L: Lanes> Sieves<L> {
         (Self(sieves), rest)
     }
 
-    /// Other filters can follow it over the same block.
+    /// Keeps the block's tail even without sieves, for the filters that follow.
     #[inline(always)]
     pub fn scan(&self, space: &mut Space, check: &mut Check<'_>) -> Result<(), Exhausted> {
         space.keep_tail(check.block);
