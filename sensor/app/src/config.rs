@@ -109,26 +109,22 @@ fn known_protocols<'de, D: Deserializer<'de>>(
 
 impl Config {
     /// `None` if the protocol is not looked for over that transport.
+    #[inline(never)]
     pub(crate) fn ports(&self, descriptor: &Descriptor, udp: bool) -> Option<&[u16]> {
-        let usual = if udp { descriptor.udp_ports } else { descriptor.tcp_ports }?;
-        self.chosen_ports(descriptor.name, udp, usual)
+        let usual = descriptor.usual_ports(udp)?;
+        let Some(config) = self.protocols.get(descriptor.name) else { return Some(usual) };
+        let chosen = if udp { &config.udp_ports } else { &config.tcp_ports };
+        config.enabled.then(|| chosen.as_deref().unwrap_or(usual))
     }
 
     /// Whether [`Self::ports`] has `port`. For a constant descriptor, the usual case reads no table.
     #[inline(always)]
     pub(crate) fn has_port(&self, descriptor: &Descriptor, udp: bool, port: u16) -> Option<bool> {
-        let usual = if udp { descriptor.udp_ports } else { descriptor.tcp_ports }?;
+        let usual = descriptor.usual_ports(udp)?;
         if self.protocols.is_empty() {
             Some(usual.contains(&port))
         } else {
-            Some(self.chosen_ports(descriptor.name, udp, usual)?.contains(&port))
+            Some(self.ports(descriptor, udp)?.contains(&port))
         }
-    }
-
-    #[inline(never)]
-    fn chosen_ports<'a>(&'a self, name: &str, udp: bool, usual: &'a [u16]) -> Option<&'a [u16]> {
-        let Some(config) = self.protocols.get(name) else { return Some(usual) };
-        let chosen = if udp { &config.udp_ports } else { &config.tcp_ports };
-        config.enabled.then(|| chosen.as_deref().unwrap_or(usual))
     }
 }

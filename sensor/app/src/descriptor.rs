@@ -47,6 +47,11 @@ pub(crate) struct Descriptor {
 }
 
 impl Descriptor {
+    #[inline(always)]
+    pub fn usual_ports(&self, udp: bool) -> Option<&'static [u16]> {
+        if udp { self.udp_ports } else { self.tcp_ports }
+    }
+
     /// What a descriptor does not mention.
     pub const DEFAULT: Self = Self {
         id: 0,

@@ -121,8 +121,8 @@ impl Engine {
     /// Ends whatever expired before `now`, after which no earlier hit can come. When and how often
     /// this is called changes no hit.
     pub fn sweep(&mut self, now: Time, hits: &mut Vec<Hit>) {
-        while let Some(index) = self.deadlines.due(now) {
-            self.expire(index, now, hits);
+        while self.deadlines.earliest() < now {
+            self.expire_group(now, hits);
         }
         self.inspector.report_census(Time::MAX, hits);
     }

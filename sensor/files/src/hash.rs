@@ -1,5 +1,6 @@
 //! Hashes whose state can move to another process in mid-file.
 
+mod paired;
 #[cfg(target_arch = "x86_64")]
 mod woven;
 
@@ -8,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use sha1::Sha1;
 use sha2::digest::common::hazmat::{SerializableState, SerializedState};
 use sha2::{Digest, Sha256};
+
+pub(crate) use paired::Paired;
 
 /// Of all three algorithms.
 const BLOCK: usize = 64;
@@ -80,7 +83,7 @@ impl<'de, H: SerializableState> Deserialize<'de> for Movable<H> {
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
-pub(crate) struct Hashers {
+struct Hashers {
     md5: Option<Movable<Md5>>,
     sha1: Option<Movable<Sha1>>,
     sha256: Option<Movable<Sha256>>,
@@ -100,24 +103,52 @@ impl Hashers {
         if self.md5.is_none() {
             return self.update_each(bytes);
         }
-        let to_boundary = offset.wrapping_neg() as usize % BLOCK;
-        let (first, rest) = bytes.split_at(to_boundary.min(bytes.len()));
-        let (blocks, last) = rest.as_chunks();
-        self.update_each(first);
+        let (blocks, last) = self.align(offset, bytes).as_chunks();
         self.update_blocks(blocks);
         self.update_each(last);
     }
 
+    /// Hashes up to the end of a block, and gives the rest.
+    fn align<'a>(&mut self, offset: u64, bytes: &'a [u8]) -> &'a [u8] {
+        let to_boundary = offset.wrapping_neg() as usize % BLOCK;
+        let (first, rest) = bytes.split_at(to_boundary.min(bytes.len()));
+        self.update_each(first);
+        rest
+    }
+
     fn update_blocks(&mut self, blocks: &[[u8; BLOCK]]) {
         #[cfg(target_arch = "x86_64")]
-        if let Self { md5: Some(md5), sha1: Some(sha1), sha256: Some(sha256) } = self
-            && !blocks.is_empty()
-            && woven::update(&mut md5.0, &mut sha1.0, &mut sha256.0, blocks)
-        {
-            return;
+        if let Some(trio) = self.trio().filter(|_| !blocks.is_empty()) {
+            return woven::update([trio], [blocks]);
         }
         // Each step of MD5 waits for the last. Given a block at a time, the processor does some of the others meanwhile.
         blocks.iter().for_each(|block| self.update_each(block));
+    }
+
+    /// For two files, with equally many blocks.
+    fn update_pair([one, other]: [&mut Self; 2], blocks: [&[[u8; BLOCK]]; 2]) {
+        #[cfg(target_arch = "x86_64")]
+        if let Some((one, other)) = one.trio().zip(other.trio()) {
+            return woven::update([one, other], blocks);
+        }
+        one.update_blocks(blocks[0]);
+        other.update_blocks(blocks[1]);
+    }
+
+    /// Whether [`Self::update_pair`] saves time.
+    fn likes_company(&mut self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.trio().is_some();
+        #[cfg(not(target_arch = "x86_64"))]
+        false
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn trio(&mut self) -> Option<woven::Trio<'_>> {
+        let Self { md5: Some(md5), sha1: Some(sha1), sha256: Some(sha256) } = self else {
+            return None;
+        };
+        woven::is_able().then_some((&mut md5.0, &mut sha1.0, &mut sha256.0))
     }
 
     #[inline(always)]
@@ -125,11 +156,6 @@ impl Hashers {
         self.sha1.iter_mut().for_each(|hasher| hasher.0.update(bytes));
         self.md5.iter_mut().for_each(|hasher| hasher.0.update(bytes));
         self.sha256.iter_mut().for_each(|hasher| hasher.0.update(bytes));
-    }
-
-    /// SHA-256 goes on, since it names what is stored of the file.
-    pub fn truncate(&mut self) {
-        (self.md5, self.sha1) = (None, None);
     }
 
     pub fn finish(self) -> Digests {

@@ -4,7 +4,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use serde::{Deserialize, Serialize};
 
-use crate::hash::Hashers;
+use crate::hash::Paired;
 use crate::{Algorithm, Config, Digests, Needs, magic};
 
 /// Rules choose a file by its start, so one that none has chosen is held only this far.
@@ -62,7 +62,7 @@ pub struct Transit {
     gaps: bool,
     /// It can no longer end as [`State::Closed`].
     spoilt: bool,
-    hashers: Hashers,
+    hashers: Paired,
     digests: Digests,
     /// The first bytes, if the type is wanted.
     head: Option<Vec<u8>>,
@@ -87,7 +87,7 @@ impl Transit {
             state: State::Open,
             gaps: false,
             spoilt: false,
-            hashers: Hashers::new(needs.hashes | name_in_store),
+            hashers: Paired::new(needs.hashes | name_in_store),
             digests: Digests::default(),
             head: needs.magic.then(Vec::new),
             magic: OnceLock::new(),
@@ -141,7 +141,7 @@ impl Transit {
             self.spoil();
         }
         self.state = if self.spoilt { State::Truncated } else { State::Closed };
-        self.digests = std::mem::take(&mut self.hashers).finish();
+        self.digests = self.hashers.finish();
     }
 
     /// What the rules needed when the file began.
@@ -199,6 +199,6 @@ impl Transit {
     pub fn heap_size(&self) -> usize {
         let size = |bytes: &Option<Vec<u8>>| bytes.as_ref().map_or(0, Vec::capacity);
         let content = if self.rules.content { size(&self.holding.lock().content) } else { 0 };
-        size_of::<Self>() + size(&self.head) + content
+        size_of::<Self>() + Paired::HEAP_SIZE + size(&self.head) + content
     }
 }

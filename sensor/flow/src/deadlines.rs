@@ -40,6 +40,12 @@ impl Deadlines {
         })
     }
 
+    /// The first places whose bound is before `now`, as many as fit in `places`.
+    pub fn some_due<'a>(&self, now: Time, places: &'a mut [usize]) -> &'a [usize] {
+        let found = if self.earliest < now { collect_due(&self.levels, 0, now, places) } else { 0 };
+        &places[..found]
+    }
+
     /// Makes the bound of `place` no later than `deadline`.
     pub fn lower(&mut self, mut place: usize, deadline: Time) {
         self.make_room(place);
@@ -90,6 +96,44 @@ impl Deadlines {
     }
 }
 
+/// Of those under `node`, which is due and stands above `levels`. Returns how many it wrote.
+fn collect_due(levels: &[Vec<Time>], node: usize, now: Time, places: &mut [usize]) -> usize {
+    let Some((level, lower)) = levels.split_last() else {
+        return places.first_mut().map(|place| *place = node).map_or(0, |()| 1);
+    };
+    let mut found = 0;
+    for (child, &bound) in (node * FANOUT..).zip(children(level, node)) {
+        if bound < now && found < places.len() {
+            found += collect_due(lower, child, now, &mut places[found..]);
+        }
+    }
+    found
+}
+
 fn children(level: &[Time], parent: usize) -> &[Time] {
     &level[parent * FANOUT..level.len().min((parent + 1) * FANOUT)]
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{Rng, SeedableRng, rngs::StdRng};
+
+    use super::*;
+
+    #[test]
+    fn the_places_that_are_due_are_those_that_a_plain_search_finds() {
+        let mut random = StdRng::seed_from_u64(1);
+        for count in [1, 2, 8, 9, 64, 65, 700] {
+            let (mut deadlines, mut model) = (Deadlines::default(), vec![Time::MAX; count]);
+            for _ in 0..1000 {
+                let place = random.random_range(0..count);
+                let [bound, now] = [0; 2].map(|_| Time(random.random_range(0..100)));
+                deadlines.set(place, bound);
+                model[place] = bound;
+                let mut room = vec![0; random.random_range(0..=count)];
+                let due = (0..count).filter(|&place| model[place] < now).take(room.len());
+                assert_eq!(deadlines.some_due(now, &mut room), due.collect::<Vec<_>>());
+            }
+        }
+    }
 }

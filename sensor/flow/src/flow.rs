@@ -201,8 +201,8 @@ impl<T> Flow<T> {
             workspace.counters.count(Counter::BadChecksum);
             return false;
         }
-        // Nothing else can begin a connection, and even `None` takes a long copy.
-        if self.tcp.is_none() && (arrival.midstream || segment.header.has(Tcp::SYN)) {
+        // Even `None` would take a long copy.
+        if self.tcp.is_none() && Connection::may_begin_with(segment, arrival.midstream) {
             self.tcp = Connection::begun_by(segment, arrival.midstream);
         }
         let in_stream = match &mut self.tcp {

@@ -29,6 +29,12 @@ pub struct Chain {
 impl Chain {
     /// Marks an index as that of an attempt. So a chain fits one register.
     const ATTEMPT: u32 = 1 << 31;
+
+    /// The same for all packets of a flow, and seldom for others.
+    #[inline]
+    pub fn hash(self) -> u32 {
+        self.hash
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -90,6 +96,19 @@ impl<T: Attachment> Flows<T> {
         if let Some(position) = self.whole.search(index as usize, |it| it.may_have(hash)) {
             prefetch(self.get(Position(position)));
         }
+    }
+
+    /// The first of two steps ahead of [`Self::pop_expired`].
+    #[inline]
+    pub fn prefetch_deadlines(&self, now: Time) {
+        self.whole.prefetch_deadlines(now);
+        self.short_attempts.prefetch_deadlines(now);
+    }
+
+    /// The second.
+    #[inline]
+    pub fn prefetch_expired(&self, now: Time) {
+        self.whole.some_expired(now).for_each(|whole| prefetch(&*whole.flow));
     }
 
     #[inline]

@@ -13,7 +13,7 @@ use foldhash::fast::RandomState;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser::SerializeSeq};
 use weir_wire::Time;
 
-use crate::{Deadlines, prefetch};
+use crate::{Deadlines, prefetch, prefetch_start};
 use paged::Paged;
 
 /// Random, so that nobody can craft keys that share a chain.
@@ -113,6 +113,23 @@ impl<E: Entry> Table<E> {
         if let Some(slot) = self.chains.get(chain).and_then(|&at| self.slots.get(at as usize)) {
             prefetch(slot);
         }
+    }
+
+    /// Asks for what [`Self::pop_expired`] reads first: all of it, in most tables.
+    #[inline]
+    pub fn prefetch_deadlines(&self, now: Time) {
+        if self.earliest() < now {
+            let slots = self.slots.first_page();
+            prefetch_start(slots, size_of_val(slots));
+            self.chains.get(0).into_iter().for_each(prefetch);
+        }
+    }
+
+    /// Those of them whose deadline is before `now`.
+    #[inline]
+    pub fn some_expired(&self, now: Time) -> impl Iterator<Item = &E> {
+        let slots = if self.earliest() < now { self.slots.first_page() } else { &[] };
+        slots.iter().map(|slot| &slot.entry).filter(move |entry| entry.deadline() < now)
     }
 
     #[inline]

@@ -1,72 +1,94 @@
-//! Inspects a batch while the state of the coming packets is fetched from memory.
+//! Fetches the state for a group of packets or of buckets from memory, and then works them off.
 //!
-//! Reaching a flow takes five reads, each of which depends on the one before. Each is asked for some
-//! time before the next, so none has to be waited for.
+//! Reaching a flow takes five reads, each of which depends on the one before. Each is asked for on behalf
+//! of the whole group before the next, so the group waits about as long as one packet would. Spread among
+//! the inspections they cost more: a prefetch holds the processor up until its address is translated.
 
-use weir_flow::{Chain, Flows, prefetch, prefetch_start};
+use weir_flow::{Chain, prefetch, prefetch_start};
 use weir_proto::Hit;
-use weir_wire::{Malformed, Placed, Tcp};
+use weir_wire::{Malformed, Placed, Tcp, Time};
 
 use super::{Engine, index_of};
 use crate::bucket::State;
 use crate::inspector::Decoded;
-use crate::session::Session;
 
 /// Enough of a frame for its headers.
 const HEADERS: usize = 64;
-/// A packet is inspected this many steps after its first read.
-const LAG: usize = 6;
-/// Holds the packets that are decoded and not yet inspected.
-const RING: usize = 8;
+const PACKETS_AT_ONCE: usize = 64;
+const BUCKETS_AT_ONCE: usize = 32;
+/// So many chains of a group are remembered, by their hash.
+const SEEN: usize = 4 * PACKETS_AT_ONCE;
 
 impl Engine {
     /// The same hits as [`Self::inspect`] gives, sooner.
     pub fn inspect_batch(&mut self, batch: &[Placed<'_>], hits: &mut Vec<Hit>) {
-        let mut ring = [Decoded { packet: Err(Malformed::NotIp), key: None, chain: None }; RING];
-        let (mut latest, mut for_entry, mut for_flow) = (None, None, None);
-        for step in 0..batch.len() + LAG {
-            let behind = |distance: usize| batch.get(step.wrapping_sub(distance));
-            if let Some(placed) = behind(0) {
-                prefetch_start(placed.frame.data, HEADERS);
-                prefetch(&self.places[index_of(placed.bucket)]);
-                self.inspector.meter.prefetch(index_of(placed.bucket));
-            }
-            if let Some(state) = behind(1).and_then(|placed| self.state_of(placed.bucket)) {
-                prefetch_start(state, State::HOT_BYTES);
-            }
-            if let Some((flows, chain)) = self.flows_with(for_flow) {
-                flows.prefetch_flow(chain);
-            }
-            for_flow = for_entry.take();
-            if let Some((flows, chain)) = self.flows_with(for_flow) {
-                flows.prefetch_entry(chain);
-            }
-            if let Some(placed) = behind(2) {
-                let decoded = &mut ring[(step - 2) % RING];
-                self.inspector.decode_into(&placed.frame, decoded);
-                let chain = self.prefetch_chain(placed.bucket, decoded);
-                decoded.chain = chain;
-                // The packets of a burst find their flow in the cache.
-                if std::mem::replace(&mut latest, chain) != chain {
-                    for_entry = chain.map(|chain| (placed.bucket, chain));
-                }
-            }
-            if let Some(placed) = behind(LAG) {
-                self.inspect_decoded(placed, &ring[(step - LAG) % RING], None, hits);
+        const BLANK: Decoded = Decoded { packet: Err(Malformed::NotIp), key: None, chain: None };
+        let mut packets = [BLANK; PACKETS_AT_ONCE];
+        for group in batch.chunks(PACKETS_AT_ONCE) {
+            let packets = &mut packets[..group.len()];
+            self.decode_group(group, packets);
+            self.prefetch_flows(group, packets);
+            for (placed, packet) in group.iter().zip(&*packets) {
+                self.inspect_decoded(placed, packet, None, hits);
             }
         }
     }
 
-    #[inline(always)]
-    fn flows_with(&self, wanted: Option<(u16, Chain)>) -> Option<(&Flows<Session>, Chain)> {
-        let (bucket, chain) = wanted?;
-        Some((&self.state_of(bucket)?.flows, chain))
+    /// Meanwhile their buckets are fetched.
+    #[inline(never)]
+    fn decode_group<'a>(&self, group: &[Placed<'a>], packets: &mut [Decoded<'a>]) {
+        for placed in group {
+            prefetch_start(placed.frame.data, HEADERS);
+            prefetch(&self.places[index_of(placed.bucket)]);
+            self.inspector.meter.prefetch(index_of(placed.bucket));
+        }
+        for (placed, packet) in group.iter().zip(packets) {
+            self.inspector.decode_into(&placed.frame, packet);
+            match self.state_of(placed.bucket) {
+                Some(state) if has_syn(packet) => prefetch(state),
+                Some(state) => prefetch_start(state, State::HOT_BYTES),
+                None => {}
+            }
+        }
+    }
+
+    /// Also notes each packet's chain.
+    #[inline(never)]
+    fn prefetch_flows(&self, group: &[Placed<'_>], packets: &mut [Decoded<'_>]) {
+        let (mut distinct, mut count) = ([(0, None); PACKETS_AT_ONCE], 0);
+        let mut seen = [0; SEEN];
+        for (placed, packet) in group.iter().zip(packets) {
+            packet.chain = self.prefetch_chain(placed.bucket, packet);
+            // Most packets follow another of their flow, but no branch could foresee which.
+            let hash = packet.chain.map_or(0, Chain::hash);
+            distinct[count] = (placed.bucket, packet.chain);
+            count += usize::from(std::mem::replace(&mut seen[hash as usize % SEEN], hash) != hash);
+        }
+        let chains = (distinct[..count].iter())
+            .filter_map(|&(bucket, chain)| Some((&self.state_of(bucket)?.flows, chain?)));
+        chains.clone().for_each(|(flows, chain)| flows.prefetch_entry(chain));
+        chains.for_each(|(flows, chain)| flows.prefetch_flow(chain));
     }
 
     #[inline(always)]
     fn prefetch_chain(&self, bucket: u16, decoded: &Decoded<'_>) -> Option<Chain> {
-        let (packet, (key, _)) = decoded.packet.as_ref().ok().zip(decoded.key.as_ref())?;
-        let has_syn = packet.tcp().is_some_and(|tcp| tcp.has(Tcp::SYN));
-        self.state_of(bucket)?.flows.prefetch_chain(key, has_syn)
+        let (key, _) = decoded.key.as_ref()?;
+        self.state_of(bucket)?.flows.prefetch_chain(key, has_syn(decoded))
     }
+
+    /// Ends what expired before `now`, in some of the buckets that are due.
+    pub(super) fn expire_group(&mut self, now: Time, hits: &mut Vec<Hit>) {
+        let mut due = [0; BUCKETS_AT_ONCE];
+        let due = self.deadlines.some_due(now, &mut due);
+        let states = due.iter().filter_map(|&index| self.places[index].state.as_deref());
+        states.clone().for_each(prefetch);
+        states.clone().for_each(|state| state.flows.prefetch_deadlines(now));
+        states.for_each(|state| state.flows.prefetch_expired(now));
+        due.iter().for_each(|&index| self.expire(index, now, hits));
+    }
+}
+
+#[inline(always)]
+fn has_syn(decoded: &Decoded<'_>) -> bool {
+    decoded.packet.as_ref().is_ok_and(|packet| packet.tcp().is_some_and(|tcp| tcp.has(Tcp::SYN)))
 }

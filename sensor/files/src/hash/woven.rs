@@ -2,6 +2,7 @@
 //!
 //! Each step of MD5 waits for the last, and leaves the SHA units idle. A processor looks too few instructions ahead
 //! to overlap whole calls of three libraries, so here four steps of MD5 take turns with their share of the others.
+//! The MD5s of two files overlap as well, and then each takes little more than half the time.
 //! Padding, and all that is not a run of whole blocks, is left to those libraries.
 #![allow(unsafe_code)]
 
@@ -58,22 +59,32 @@ const CUBE_ROOTS: [u32; 64] = [
     0x90be_fffa, 0xa450_6ceb, 0xbef9_a3f7, 0xc671_78f2,
 ];
 
-/// For hashers that stand at the start of a block. Returns false, and does nothing, on a processor
-/// without the SHA and BMI extensions.
-pub fn update(md5: &mut Md5, sha1: &mut Sha1, sha256: &mut Sha256, blocks: &[Block]) -> bool {
-    let is_able = is_x86_feature_detected!("sha")
+/// The hashers of one file, which stand at the start of a block.
+pub type Trio<'a> = (&'a mut Md5, &'a mut Sha1, &'a mut Sha256);
+
+/// Whether the processor has the SHA and BMI extensions.
+pub fn is_able() -> bool {
+    is_x86_feature_detected!("sha")
         && is_x86_feature_detected!("sse4.1")
         && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("bmi2");
-    if is_able {
-        let mut words = (words_of(md5), words_of(sha1), words_of(sha256));
-        // SAFETY: the processor has these features.
-        unsafe { weave(&mut words.0, &mut words.1, &mut words.2, blocks) };
-        advance(md5, &words.0, blocks.len());
-        advance(sha1, &words.1, blocks.len());
-        advance(sha256, &words.2, blocks.len());
+        && is_x86_feature_detected!("bmi2")
+}
+
+/// For one file or two, with equally many blocks. The processor must be [able](is_able).
+pub fn update<const N: usize>(files: [Trio<'_>; N], blocks: [&[Block]; N]) {
+    assert!(is_able());
+    let mut words = files.each_ref().map(|(md5, sha1, sha256)| Words {
+        md5: words_of(*md5),
+        sha1: words_of(*sha1),
+        sha256: words_of(*sha256),
+    });
+    // SAFETY: the processor has these features.
+    unsafe { weave(&mut words, blocks) };
+    for ((md5, sha1, sha256), words) in files.into_iter().zip(&words) {
+        advance(md5, &words.md5, blocks[0].len());
+        advance(sha1, &words.sha1, blocks[0].len());
+        advance(sha256, &words.sha256, blocks[0].len());
     }
-    is_able
 }
 
 /// A serialised hasher begins with its words, and then has its count of blocks.
@@ -91,43 +102,104 @@ fn advance<H: SerializableState>(hasher: &mut H, words: &[u32], blocks: usize) {
     *hasher = H::deserialize(&state).expect("any words and count will do");
 }
 
+struct Words {
+    md5: [u32; 4],
+    sha1: [u32; 5],
+    sha256: [u32; 8],
+}
+
 #[target_feature(enable = "sha,sse4.1,bmi1,bmi2")]
-fn weave(md5: &mut [u32; 4], sha1: &mut [u32; 5], sha256: &mut [u32; 8], blocks: &[Block]) {
-    let [a, b, c, d, e] = *sha1;
-    let (mut abcd, mut e) = (vector([d, c, b, a]), vector([0, 0, 0, e]));
-    let in_lanes = |order: [usize; 4]| vector(order.map(|index| sha256[index]));
-    let (mut abef, mut cdgh) = (in_lanes([5, 4, 1, 0]), in_lanes([7, 6, 3, 2]));
-    let mut sum = *md5;
-    for block in blocks {
-        let mut md5 = Md5Steps { block, state: sum };
-        let mut sha1 = Sha1Rounds::new(abcd, e, block);
-        let mut sha256 = Sha256Rounds::new(abef, cdgh, block);
+fn weave<const N: usize>(files: &mut [Words; N], blocks: [&[Block]; N]) {
+    const { assert!(N <= 2) };
+    let mut shas = [Shas::of(&files[0]); N];
+    shas[N - 1] = Shas::of(&files[N - 1]);
+    for (first, last) in blocks[0].iter().zip(blocks[N - 1]) {
+        let mut md5s = [Md5Steps { block: first, state: files[0].md5 }; N];
+        md5s[N - 1] = Md5Steps { block: last, state: files[N - 1].md5 };
         // Spelled out, so that every index and rotation is a constant.
         macro_rules! turns {
-            ($($turn:literal)*) => {$(
-                md5.four($turn);
-                // SHA-1 has 80 rounds, and the others 64.
-                sha1.four($turn * 5 / 4);
-                if $turn % 4 == 3 {
-                    sha1.four($turn * 5 / 4 + 1);
-                }
-                sha256.four($turn);
-                // Later ones are not all needed, and pinning would have them computed.
-                if $turn < 12 {
-                    pin_vectors(&mut sha1.schedule[3], &mut sha256.schedule[3]);
-                }
-                pin_vectors(&mut sha1.abcd, &mut sha256.abef);
-            )*};
+            ($file:expr) => { turns!($file, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15) };
+            ($file:expr, $($turn:literal)*) => {{
+                let (Shas { abcd, e, abef, cdgh }, block) = (shas[$file], md5s[$file].block);
+                let mut sha1 = Sha1Rounds::new(abcd, e, block);
+                let mut sha256 = Sha256Rounds::new(abef, cdgh, block);
+                $(
+                    // The files' SHAs come one after the other, since registers hold only one's.
+                    for step in 4 * (16 * $file + $turn)..4 * (16 * $file + $turn + 1) {
+                        md5s[step % N].step(step / N);
+                    }
+                    // SHA-1 has 80 rounds, and the others 64.
+                    sha1.four($turn * 5 / 4);
+                    if $turn % 4 == 3 {
+                        sha1.four($turn * 5 / 4 + 1);
+                    }
+                    sha256.four($turn);
+                    // Later ones are not all needed, and pinning would have them computed.
+                    if $turn < 12 {
+                        pin_vectors(&mut sha1.schedule[3], &mut sha256.schedule[3]);
+                    }
+                    pin_vectors(&mut sha1.abcd, &mut sha256.abef);
+                )*
+                shas[$file] = Shas {
+                    abcd: _mm_add_epi32(abcd, sha1.abcd),
+                    e: _mm_sha1nexte_epu32(sha1.earlier, e),
+                    abef: _mm_add_epi32(abef, sha256.abef),
+                    cdgh: _mm_add_epi32(cdgh, sha256.cdgh),
+                };
+            }};
         }
-        turns!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15);
-        sum = std::array::from_fn(|index| sum[index].wrapping_add(md5.state[index]));
-        (abcd, e) = (_mm_add_epi32(abcd, sha1.abcd), _mm_sha1nexte_epu32(sha1.earlier, e));
-        (abef, cdgh) = (_mm_add_epi32(abef, sha256.abef), _mm_add_epi32(cdgh, sha256.cdgh));
+        turns!(0);
+        if N == 2 {
+            turns!(N - 1);
+        }
+        for (file, md5) in files.iter_mut().zip(md5s) {
+            for (sum, word) in file.md5.iter_mut().zip(md5.state) {
+                *sum = pinned(sum.wrapping_add(word));
+            }
+        }
     }
-    let ([d, c, b, a], [.., e]) = (lanes(abcd), lanes(e));
-    (*md5, *sha1) = (sum, [a, b, c, d, e]);
-    let ([f, e, b, a], [h, g, d, c]) = (lanes(abef), lanes(cdgh));
-    *sha256 = [a, b, c, d, e, f, g, h];
+    for (file, shas) in files.iter_mut().zip(shas) {
+        shas.store(file);
+    }
+}
+
+/// The words of both SHAs, in the lanes where their instructions want them.
+#[derive(Clone, Copy)]
+struct Shas {
+    abcd: __m128i,
+    e: __m128i,
+    abef: __m128i,
+    cdgh: __m128i,
+}
+
+impl Shas {
+    #[inline]
+    #[target_feature(enable = "sse4.1")]
+    fn of(words: &Words) -> Self {
+        let [a, b, c, d, e] = words.sha1;
+        let (abcd, last) = (vector([d, c, b, a]), vector([0, 0, 0, e]));
+        let [a, b, c, d, e, f, g, h] = words.sha256;
+        Self { abcd, e: last, abef: vector([f, e, b, a]), cdgh: vector([h, g, d, c]) }
+    }
+
+    #[inline]
+    #[target_feature(enable = "sse4.1")]
+    fn store(self, words: &mut Words) {
+        let ([d, c, b, a], [.., e]) = (lanes(self.abcd), lanes(self.e));
+        words.sha1 = [a, b, c, d, e];
+        let ([f, e, b, a], [h, g, d, c]) = (lanes(self.abef), lanes(self.cdgh));
+        words.sha256 = [a, b, c, d, e, f, g, h];
+    }
+}
+
+/// A block's four vectors, each with its bytes in `order`.
+#[inline]
+#[target_feature(enable = "sse4.1")]
+fn shuffled(block: &Block, order: __m128i) -> [__m128i; 4] {
+    // SAFETY: both are 64 bytes, of which any will do.
+    let [a, b, c, d] = unsafe { std::mem::transmute::<Block, [__m128i; 4]>(*block) };
+    let shuffle = |vector| _mm_shuffle_epi8(vector, order);
+    [shuffle(a), shuffle(b), shuffle(c), shuffle(d)]
 }
 
 #[inline]
@@ -176,6 +248,7 @@ fn pin_vectors(one: &mut __m128i, other: &mut __m128i) {
     };
 }
 
+#[derive(Clone, Copy)]
 struct Md5Steps<'a> {
     block: &'a Block,
     state: [u32; 4],
@@ -183,20 +256,18 @@ struct Md5Steps<'a> {
 
 impl Md5Steps<'_> {
     #[inline(always)]
-    fn four(&mut self, turn: usize) {
-        for step in 4 * turn..4 * turn + 4 {
-            let [a, b, c, d] = self.state;
-            // Only `b` is new, so what does not depend on it is added first.
-            let (index, early, late) = match step / 16 {
-                0 => (step, 0, d ^ (b & (c ^ d))),
-                1 => (5 * step + 1, c & !d, b & d),
-                2 => (3 * step + 5, 0, b ^ pinned(c ^ d)),
-                _ => (7 * step, 0, c ^ (b | !d)),
-            };
-            let sum = a.wrapping_add(word(self.block, index % 16)).wrapping_add(SINES[step]);
-            let sum = pinned(sum.wrapping_add(early)).wrapping_add(late);
-            self.state = [d, sum.rotate_left(ROTATIONS[step / 16][step % 4]).wrapping_add(b), b, c];
-        }
+    fn step(&mut self, step: usize) {
+        let [a, b, c, d] = self.state;
+        // Only `b` is new, so what does not depend on it is added first.
+        let (index, early, late) = match step / 16 {
+            0 => (step, 0, d ^ (b & (c ^ d))),
+            1 => (5 * step + 1, c & !d, b & d),
+            2 => (3 * step + 5, 0, b ^ pinned(c ^ d)),
+            _ => (7 * step, 0, c ^ (b | !d)),
+        };
+        let sum = a.wrapping_add(word(self.block, index % 16)).wrapping_add(SINES[step]);
+        let sum = pinned(sum.wrapping_add(early)).wrapping_add(late);
+        self.state = [d, sum.rotate_left(ROTATIONS[step / 16][step % 4]).wrapping_add(b), b, c];
     }
 }
 
@@ -211,9 +282,8 @@ impl Sha1Rounds {
     #[inline]
     #[target_feature(enable = "sha,sse4.1")]
     fn new(abcd: __m128i, e: __m128i, block: &Block) -> Self {
-        let four =
-            |at: usize| vector([3, 2, 1, 0].map(|lane| word(block, 4 * at + lane).swap_bytes()));
-        Self { abcd, earlier: e, schedule: [0, 1, 2, 3].map(four) }
+        let order = _mm_setr_epi8(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+        Self { abcd, earlier: e, schedule: shuffled(block, order) }
     }
 
     #[inline]
@@ -246,9 +316,8 @@ impl Sha256Rounds {
     #[inline]
     #[target_feature(enable = "sha,sse4.1")]
     fn new(abef: __m128i, cdgh: __m128i, block: &Block) -> Self {
-        let four =
-            |at: usize| vector([0, 1, 2, 3].map(|lane| word(block, 4 * at + lane).swap_bytes()));
-        Self { abef, cdgh, schedule: [0, 1, 2, 3].map(four) }
+        let order = _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12);
+        Self { abef, cdgh, schedule: shuffled(block, order) }
     }
 
     #[inline]

@@ -85,6 +85,39 @@ proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
+    fn hashes_do_not_depend_on_other_files_or_on_the_thread(
+        steps in prop::collection::vec((0..3usize, prop_oneof![0..200usize, 0..3000usize, 0..90_000usize], 0..40), 0..40)
+    ) {
+        let noise = noise(100_000);
+        let mut files = [(); 3].map(|()| (logged(), Vec::new(), true));
+        for (number, (which, length, action)) in steps.into_iter().enumerate() {
+            let ((file, content, is_whole), bytes) = (&mut files[which], &noise[number..][..length]);
+            match action {
+                0 | 1 => hand_off(file),
+                2 => *file = file.clone(),
+                3 => {
+                    file.spoil();
+                    *is_whole = false;
+                }
+                _ => {}
+            }
+            match action {
+                4..10 => std::thread::scope(|scope| drop(scope.spawn(|| file.append(bytes)))),
+                _ => file.append(bytes),
+            }
+            content.extend_from_slice(bytes);
+        }
+        for (mut file, content, is_whole) in files {
+            file.finish(true);
+            for algorithm in Algorithm::ALL {
+                let alone = Digests::of(&content, algorithm.into());
+                let expected = alone.get(algorithm).filter(|_| is_whole || algorithm == Algorithm::Sha256);
+                prop_assert_eq!(file.digests().get(algorithm), expected);
+            }
+        }
+    }
+
+    #[test]
     fn hashes_do_not_depend_on_segments_or_handoffs(length in 0..2000usize, size in 1..600usize) {
         let (content, mut file) = (noise(length), logged());
         for segment in content.chunks(size) {

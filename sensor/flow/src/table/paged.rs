@@ -33,6 +33,11 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
         self.first.get(index).or_else(|| (index < self.len).then(|| &self[index]))
     }
 
+    #[inline]
+    pub fn first_page(&self) -> &[T] {
+        &self.first
+    }
+
     pub fn push(&mut self, item: T) {
         if self.len >= PAGE && self.len.is_multiple_of(PAGE) {
             self.rest.push(Vec::new());

@@ -54,6 +54,12 @@ impl Connection {
         Some(Self::new(phase, sides, true))
     }
 
+    /// False for most segments for which [`Self::begun_by`] gives nothing.
+    #[inline(always)]
+    pub(crate) fn may_begin_with(segment: &Segment<'_>, midstream: bool) -> bool {
+        midstream || segment.header.has(Tcp::SYN)
+    }
+
     /// Whether `header` belongs to a new connection between the same ports.
     pub(crate) fn is_replaced_by(&self, header: &Tcp<'_>, direction: Direction) -> bool {
         let is_new = header.seq() != self.sides[direction.index()].isn();
