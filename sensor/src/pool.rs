@@ -216,13 +216,16 @@ impl Pool {
     /// Flushes every flow, as at the end of a capture whose last packet came at `end`.
     pub(crate) fn finish(&mut self, end: Time) {
         self.drain();
-        self.finish_buckets(0..weir_wire::BUCKETS, end);
+        self.ask(move |worker| worker.engine.finish(end, &mut worker.hits));
     }
 
-    /// For a pool that is drained.
+    /// For a pool that is drained, and is dropped after the last bucket. Freeing flows takes as long as ending
+    /// them, so only the first buckets' are freed, which makes room for what ending the others needs.
     pub(crate) fn finish_buckets(&mut self, buckets: std::ops::Range<usize>, end: Time) {
-        self.ask(move |worker| {
-            worker.engine.finish_buckets(buckets.clone(), end, &mut worker.hits)
+        let is_kept = buckets.start >= weir_wire::BUCKETS / 8;
+        self.ask(move |Worker { engine, hits, remains, .. }| {
+            let leave = |flows| remains.extend(is_kept.then_some(flows));
+            engine.finish_leaving(buckets.clone(), end, hits, leave)
         });
     }
 

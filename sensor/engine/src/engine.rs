@@ -11,7 +11,7 @@ use std::ops::Range;
 use weir_app::Limit;
 use weir_detect::Scratch;
 use weir_eve::Records;
-use weir_flow::Deadlines;
+use weir_flow::{Deadlines, Flows};
 use weir_proto::{FlowEnd, Hit};
 use weir_wire::trim::Trimmed;
 use weir_wire::{BUCKETS, Malformed, Placed, Skew, Time};
@@ -20,6 +20,7 @@ use crate::bucket::{Adoption, COMPONENTS, State};
 use crate::inspector::{Decoded, Inspector};
 use crate::lending::{Executor, Forecast, Loan};
 use crate::report::{Loss, Tally};
+use crate::session::Session;
 use crate::{Bucket, Load, Report, Rules, Settings, Work};
 
 /// Hits leave an engine unsorted. Packet times must not run backwards within a bucket, nor behind
@@ -33,6 +34,11 @@ pub struct Engine {
     memory: usize,
     /// The share of the limit that they may fill.
     usable_memory: u64,
+}
+
+/// The memory of flows that have ended.
+pub struct Remains {
+    _flows: Flows<Session>,
 }
 
 /// What every packet reads of its bucket, kept dense.
@@ -134,16 +140,29 @@ impl Engine {
 
     /// [`Self::finish`], for some buckets only.
     pub fn finish_buckets(&mut self, buckets: Range<usize>, end: Time, hits: &mut Vec<Hit>) {
+        self.finish_leaving(buckets, end, hits, drop);
+    }
+
+    /// The same, but what the flows held goes to `leave`. A process that is about to end need not free it.
+    pub fn finish_leaving(
+        &mut self,
+        buckets: Range<usize>,
+        end: Time,
+        hits: &mut Vec<Hit>,
+        mut leave: impl FnMut(Remains),
+    ) {
         self.sweep(end, hits);
         let timeouts = self.inspector.workspace.config.timeouts.clone();
         for index in buckets {
             let Some(mut state) = self.take(index as u16).0 else { continue };
-            std::mem::take(&mut state.flows).consume(&timeouts, |flow| {
+            let mut flows = std::mem::take(&mut state.flows);
+            flows.end_all(&timeouts, |flow| {
                 self.inspector.end(&mut state, flow, end, FlowEnd::Shutdown, hits);
             });
             while let Some(failed) = state.handshakes.pop() {
                 self.inspector.count_incomplete(failed);
             }
+            leave(Remains { _flows: flows });
         }
         self.inspector.report_census(end, hits);
     }
@@ -272,9 +291,11 @@ impl Engine {
     fn expire(&mut self, index: usize, now: Time, hits: &mut Vec<Hit>) {
         if let Some(state) = &mut self.places[index].state {
             weir_flow::prefetch(&**state);
-            while let Some(flow) = state.flows.pop_expired(now, &self.inspector.workspace.config) {
+            while let Some(mut flow) =
+                state.flows.pop_expired(now, &self.inspector.workspace.config)
+            {
                 let deadline = flow.deadline();
-                self.inspector.end(state, flow, deadline, FlowEnd::Timeout, hits);
+                self.inspector.end(state, &mut flow, deadline, FlowEnd::Timeout, hits);
             }
             while let Some(failed) = state.handshakes.pop_expired(now) {
                 self.inspector.count_incomplete(failed);

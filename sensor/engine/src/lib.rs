@@ -18,7 +18,7 @@ mod trails;
 mod unread;
 
 pub use bucket::{BUCKET_FORMAT, Bucket, StateError};
-pub use engine::Engine;
+pub use engine::{Engine, Remains};
 pub use flood::FloodConfig;
 pub use inspector::log_types;
 pub use lending::{Executor, Helper, Jobs};

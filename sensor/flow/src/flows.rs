@@ -8,6 +8,9 @@ use crate::table::{Entry, Table, hash_of};
 use crate::whole::Whole;
 use crate::{Config, Connection, Flow, Timeouts, allocation, prefetch};
 
+/// So many flows are fetched before their turn to end.
+const ENDING_AHEAD: usize = 8;
+
 /// What the layers above keep for each flow.
 pub trait Attachment: Default {
     /// Whether the default value could stand in for this one.
@@ -186,22 +189,24 @@ impl<T: Attachment> Flows<T> {
         }
     }
 
-    /// Removes any one flow. For all of them, [`Self::consume`] is quicker.
+    /// Removes any one flow. For all of them, [`Self::end_all`] is quicker.
     pub fn pop(&mut self, config: &Config) -> Option<Flow<T>> {
         (self.whole.pop().map(|it| *it.flow))
             .or_else(|| Some(self.short_attempts.pop()?.expand(&config.timeouts)))
             .or_else(|| Some(self.long_attempts.pop()?.expand(&config.timeouts)))
     }
 
-    /// Hands all flows to `take`, in the order of [`Self::pop`].
-    pub fn consume(self, timeouts: &Timeouts, mut take: impl FnMut(Flow<T>)) {
-        let mut whole = self.whole.into_entries().peekable();
-        while let Some(Whole { flow, .. }) = whole.next() {
-            whole.peek().into_iter().for_each(|next| prefetch(&*next.flow));
-            take(*flow);
+    /// Shows `end` all flows, in the order of [`Self::pop`]. What is left is good only for dropping.
+    pub fn end_all(&mut self, timeouts: &Timeouts, mut end: impl FnMut(&mut Flow<T>)) {
+        let mut coming = self.positions();
+        coming.by_ref().take(ENDING_AHEAD).for_each(|position| prefetch(self.get(position)));
+        for Position(at) in self.positions() {
+            coming.next().into_iter().for_each(|position| prefetch(self.get(position)));
+            end(&mut self.whole.get_mut(at).flow);
         }
-        self.short_attempts.into_entries().for_each(|attempt| take(attempt.expand(timeouts)));
-        self.long_attempts.into_entries().for_each(|attempt| take(attempt.expand(timeouts)));
+        let short = self.short_attempts.iter().rev().map(|attempt| attempt.expand(timeouts));
+        let long = self.long_attempts.iter().rev().map(|attempt| attempt.expand(timeouts));
+        short.chain(long).for_each(|mut flow| end(&mut flow));
     }
 
     /// The positions of all whole flows, in an order in which each may be removed on the way.

@@ -210,12 +210,7 @@ impl<E: Entry> Table<E> {
         self.len().checked_sub(1).map(|last| self.remove(last))
     }
 
-    /// What repeated calls of [`Self::pop`] give, without the upkeep of the table.
-    pub fn into_entries(self) -> impl Iterator<Item = E> {
-        self.slots.into_items().rev().map(|slot| slot.entry)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = &E> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &E> {
         self.slots.iter().map(|slot| &slot.entry)
     }
 

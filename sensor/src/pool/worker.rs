@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
 use smallvec::SmallVec;
-use weir_engine::{Bucket, Engine, Executor, Helper, Jobs};
+use weir_engine::{Bucket, Engine, Executor, Helper, Jobs, Remains};
 use weir_eve::Records;
 use weir_proto::Hit;
 use weir_wire::trim::Notice;
@@ -20,11 +20,12 @@ pub struct Worker {
     pub engine: Engine,
     pub hits: Vec<Hit>,
     pub swept: Time,
+    pub remains: Vec<Remains>,
 }
 
 impl Worker {
     pub fn new(engine: Engine) -> Self {
-        Self { engine, hits: Vec::new(), swept: Time(0) }
+        Self { engine, hits: Vec::new(), swept: Time(0), remains: Vec::new() }
     }
 
     pub fn inspect(&mut self, run: &[Placed<'_>], skew: Skew) {

@@ -162,7 +162,9 @@ impl Engine {
                 let evicted = match kind {
                     Kind::Attempts => (state.flows)
                         .pop_expired_attempt(horizon, &self.inspector.workspace.config)
-                        .map(|flow| self.inspector.end(state, flow, now, FlowEnd::Forced, hits))
+                        .map(|mut flow| {
+                            self.inspector.end(state, &mut flow, now, FlowEnd::Forced, hits)
+                        })
                         .is_some(),
                     Kind::Handshakes => (state.handshakes.pop_expired(horizon))
                         .map(|failed| self.inspector.count_incomplete(failed))
@@ -186,8 +188,8 @@ impl Engine {
             for position in state.flows.positions() {
                 let flow = state.flows.get(position);
                 if quota > 0 && flow.last <= cutoff && Kind::of(flow) == kind {
-                    let flow = state.flows.remove(position);
-                    self.inspector.end(state, flow, now, FlowEnd::Forced, hits);
+                    let mut flow = state.flows.remove(position);
+                    self.inspector.end(state, &mut flow, now, FlowEnd::Forced, hits);
                     self.inspector.losses.count(kind.loss());
                     quota -= 1;
                 }

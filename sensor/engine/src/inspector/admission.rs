@@ -150,8 +150,8 @@ impl Inspector {
         hits: &mut Vec<Hit>,
     ) {
         if let Some(position) = replaced {
-            let old = state.flows.remove(position);
-            self.end(state, old, arrival.time, FlowEnd::Timeout, hits);
+            let mut old = state.flows.remove(position);
+            self.end(state, &mut old, arrival.time, FlowEnd::Timeout, hits);
             // The new connection may be known only by its SYN-ACK.
             arrival.midstream = true;
         }
@@ -337,7 +337,7 @@ impl Inspector {
     pub fn end(
         &mut self,
         state: &mut State,
-        mut flow: Flow<Session>,
+        flow: &mut Flow<Session>,
         time: Time,
         reason: FlowEnd,
         hits: &mut Vec<Hit>,
@@ -346,17 +346,17 @@ impl Inspector {
         flow.attached.charged = Owned::default();
         let moment = Moment::flush(time, &flow.attached);
         let first = hits.len();
-        self.flush(&mut flow, moment, reason, hits);
+        self.flush(flow, moment, reason, hits);
         if !state.trails.is_empty() {
             self.recorder.end_flow(&mut state.trails, (flow.id(), time), (hits, first));
         }
         if flow.key().is_carrier() {
             return;
         }
-        if flow.state() == FlowState::New && has_failed(&flow) {
-            self.report_attempt(&flow, moment, hits);
+        if flow.state() == FlowState::New && has_failed(flow) {
+            self.report_attempt(flow, moment, hits);
         }
-        self.report_summary(&flow, moment, reason, hits);
+        self.report_summary(flow, moment, reason, hits);
     }
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{Algorithms, BLOCK, Digests, Hashers};
 
 /// Enough for a burst of one flow, and still at home in the cache.
-const MOST_WAITING: usize = 64 << 10;
+const MOST_WAITING: usize = 256 << 10;
 
 thread_local! {
     static WAITING: RefCell<Weak<Mutex<Progress>>> = const { RefCell::new(Weak::new()) };

@@ -69,12 +69,8 @@ impl<T, const PAGE: usize> Paged<T, PAGE> {
         item
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &T> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &T> {
         self.first.iter().chain(self.rest.iter().flatten())
-    }
-
-    pub fn into_items(self) -> impl DoubleEndedIterator<Item = T> {
-        self.first.into_iter().chain(self.rest.into_iter().flatten())
     }
 
     pub fn heap_size(&self) -> usize {
