@@ -219,10 +219,10 @@ impl Pool {
         self.ask(move |worker| worker.engine.finish(end, &mut worker.hits));
     }
 
-    /// For a pool that is drained, and is dropped after the last bucket. Freeing flows takes as long as ending
-    /// them, so only the first buckets' are freed, which makes room for what ending the others needs.
+    /// For a pool that is drained, and is dropped after the last bucket.
     pub(crate) fn finish_buckets(&mut self, buckets: std::ops::Range<usize>, end: Time) {
-        let is_kept = buckets.start >= weir_wire::BUCKETS / 8;
+        // Freeing flows takes as long as ending them. But that needs some room, and their records need much.
+        let is_kept = !self.logs_flows && buckets.start >= weir_wire::BUCKETS / 8;
         self.ask(move |Worker { engine, hits, remains, .. }| {
             let leave = |flows| remains.extend(is_kept.then_some(flows));
             engine.finish_leaving(buckets.clone(), end, hits, leave)
