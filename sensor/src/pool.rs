@@ -221,7 +221,8 @@ impl Pool {
 
     /// For a pool that is drained, and is dropped after the last bucket.
     pub(crate) fn finish_buckets(&mut self, buckets: std::ops::Range<usize>, end: Time) {
-        // Freeing flows takes as long as ending them. But that needs some room, and their records need much.
+        // Freeing flows takes as long as ending them, so most are kept. The first are freed to make
+        // room for ending the rest, and all are if `flow` records need the room.
         let is_kept = !self.logs_flows && buckets.start >= weir_wire::BUCKETS / 8;
         self.ask(move |Worker { engine, hits, remains, .. }| {
             let leave = |flows| remains.extend(is_kept.then_some(flows));

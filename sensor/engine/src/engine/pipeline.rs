@@ -2,7 +2,7 @@
 //!
 //! Reaching a flow takes five reads, each of which depends on the one before. Each is asked for on behalf
 //! of the whole group before the next, so the group waits about as long as one packet would. Spread among
-//! the inspections they cost more: a prefetch holds the processor up until its address is translated.
+//! the inspections they cost more, probably since each then waits alone for its address to be translated.
 
 use weir_flow::{Chain, prefetch, prefetch_start};
 use weir_proto::Hit;

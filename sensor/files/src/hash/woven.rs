@@ -2,7 +2,7 @@
 //!
 //! Each step of MD5 waits for the last, and leaves the SHA units idle. A processor looks too few instructions ahead
 //! to overlap whole calls of three libraries, so here four steps of MD5 take turns with their share of the others.
-//! The MD5s of two files overlap as well, and then each takes little more than half the time.
+//! The MD5s of two files overlap as well, so two together take less time than one after the other.
 //! Padding, and all that is not a run of whole blocks, is left to those libraries.
 #![allow(unsafe_code)]
 

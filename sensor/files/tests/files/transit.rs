@@ -81,6 +81,16 @@ fn only_a_file_that_may_be_stored_is_held_and_only_so_far() {
     );
 }
 
+#[test]
+fn a_piece_that_is_too_long_to_wait_is_hashed_in_order() {
+    let (content, mut file) = (noise(300_000), logged());
+    let (short, long) = content.split_at(100);
+    file.append(short);
+    file.append(long);
+    file.finish(true);
+    assert_eq!(file.digests(), &Digests::of(&content, Algorithm::ALL.into_iter().collect()));
+}
+
 proptest! {
     #![proptest_config(seeded(64))]
 
