@@ -107,6 +107,11 @@ impl Pool {
         });
     }
 
+    /// Its samples will show no bucket and no flow, which saves some time.
+    pub fn ignore_load(&mut self) {
+        self.ask(|worker| worker.engine.ignore_load());
+    }
+
     /// Waits while the worker's queue is full.
     #[inline]
     pub(crate) fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
@@ -226,7 +231,7 @@ impl Pool {
         let is_kept = !self.logs_flows && buckets.start >= weir_wire::BUCKETS / 8;
         self.ask(move |Worker { engine, hits, remains, .. }| {
             let leave = |flows| remains.extend(is_kept.then_some(flows));
-            engine.finish_leaving(buckets.clone(), end, hits, leave)
+            engine.finish_buckets(buckets.clone(), end, hits, leave)
         });
     }
 

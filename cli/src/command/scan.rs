@@ -139,6 +139,8 @@ fn start(
     let mut pool = start(&config.sensor, config.dispatch, &engines, &rules.compiled)?;
     if config.sensor.profile_rules {
         pool.measure(true);
+    } else {
+        pool.ignore_load();
     }
     let scan = Scan::new(source, config.placement, pool, live.then_some(&config.sensor.overload));
     Ok(scan.with_tunnels(&config.flow.tunnels))

@@ -1,5 +1,7 @@
 //! One step of a rule: a buffer and the program that it must match, or a fact.
 
+use std::sync::Arc;
+
 use weir_app::{FieldId, Shape, Stage, Transaction, Value};
 use weir_wire::Direction;
 
@@ -126,7 +128,7 @@ impl Timing {
 }
 
 pub enum Check {
-    Buffer { view: View, ops: Box<[Op]> },
+    Buffer { view: Arc<View>, ops: Box<[Op]> },
     Fact(Box<FactTest>),
 }
 
@@ -165,7 +167,7 @@ impl Check {
 
     pub fn payload_ops(&self) -> Option<&[Op]> {
         match self {
-            Self::Buffer { view: View { source: Source::Payload, .. }, ops } => Some(ops),
+            Self::Buffer { view, ops } if matches!(view.source, Source::Payload) => Some(ops),
             _ => None,
         }
     }

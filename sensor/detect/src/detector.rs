@@ -314,7 +314,7 @@ impl Detector {
         candidates.clear();
         let has_bytes = || !subject.payload.is_empty() || subject.stream_due;
         let start = profiler.now().filter(|_| has_bytes());
-        self.packet_rules.scan((route, &self.signatures), subject, prefilter, candidates);
+        self.packet_rules.scan(route, subject, prefilter, candidates);
         profiler.count_scan(start, || ScanGroup::of_subject(subject));
     }
 

@@ -210,7 +210,7 @@ impl<'a, 'b> Ladder<'a, 'b> {
                 (view.clone(), ops.last().is_some_and(Op::is_relative))
             }
             None if after.payload_bounds() != before.payload_bounds() => {
-                (View::of(Source::Payload), false)
+                (View::of(Source::Payload).into(), false)
             }
             _ => return Ok(None),
         };

@@ -230,13 +230,13 @@ impl PacketRules {
     #[inline(always)]
     pub fn scan(
         &self,
-        (route, signatures): (&Route, &[Signature]),
+        route: &Route,
         subject: &Subject,
         scratch: &mut prefilter::Scratch,
         rules: &mut Vec<u32>,
     ) {
         let mut scan = |(group, selection): &(u32, Selection), bytes: &[u8]| {
-            self.groups[*group as usize].2.scan((selection, signatures), bytes, scratch, rules);
+            self.groups[*group as usize].2.scan(selection, bytes, scratch, rules);
         };
         let (payload, chunks) = (subject.payload, subject.due_chunks());
         let stands_alone = !payload.is_empty() && !subject.payload_in_stream;

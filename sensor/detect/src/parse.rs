@@ -13,7 +13,7 @@ use weir_wire::{Direction, protocol};
 use self::buffers::Buffers;
 use self::parts::Part;
 use crate::cause::{Cause, Result};
-use crate::check::{Check, Source};
+use crate::check::{Check, Source, View};
 use crate::keyword::control::Controls;
 use crate::keyword::fact::FactTest;
 use crate::keyword::file::{self, FileTest, Filestore, StoreScope};
@@ -38,6 +38,7 @@ const MOST_KEYWORDS: usize = 250;
 pub struct Parser<'a> {
     config: &'a Config,
     scopes: HashSet<Arc<Scope>>,
+    views: HashSet<Arc<View>>,
 }
 
 /// Some rules need a second signature: see [`Part`].
@@ -45,7 +46,7 @@ pub type Parts = (Signature, Option<Signature>);
 
 impl<'a> Parser<'a> {
     pub fn new(config: &'a Config) -> Self {
-        Self { config, scopes: HashSet::new() }
+        Self { config, scopes: HashSet::new(), views: HashSet::new() }
     }
 
     /// A `silent` rule is evaluated only for what it does to flows.
@@ -86,7 +87,12 @@ impl<'a> Parser<'a> {
             draft.add(keyword).map_err(|cause| cause.within(keyword.name))?;
         }
         lists::check_one_way(rule)?;
-        let checks = draft.take_checks()?;
+        let mut checks = draft.take_checks()?;
+        for check in &mut checks {
+            if let Check::Buffer { view, .. } = check {
+                *view = self.views.get_or_insert_with(view, Arc::clone).clone();
+            }
+        }
         let kind = draft.kind(&checks);
         let writes_xbits = rule.state.xbits.iter().any(|bit| !bit.op.is_test());
         if kind != Kind::Transaction && !draft.extras.controls.bits.is_empty() {

@@ -6,6 +6,7 @@
 mod anchors;
 pub mod clue;
 mod guard;
+pub mod kept;
 
 use smallvec::SmallVec;
 use weir_matcher::{Builder, Error, Matcher, Pattern};

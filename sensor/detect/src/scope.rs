@@ -65,6 +65,21 @@ struct Services {
     only_elsewhere: bool,
 }
 
+/// The source and destination ports that a scope may have, as a bit for each remainder of 64.
+#[derive(Clone, Copy)]
+pub struct RoughPorts([u64; 2]);
+
+impl RoughPorts {
+    const ANY: Self = Self([u64::MAX; 2]);
+
+    /// False only if the scope does not hold.
+    #[inline]
+    pub fn admits(self, subject: &Subject) -> bool {
+        let has = |end: usize, port: u16| self.0[end] >> (port % 64) & 1 == 1;
+        subject.ports.is_none_or(|(src, dst)| has(0, src) & has(1, dst))
+    }
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Scope {
     pub source: Endpoint,
@@ -253,6 +268,18 @@ impl Scope {
         self.has_direction(subject.heading())
             && (between(&self.source, &self.destination)
                 || self.bidirectional && between(&self.destination, &self.source))
+    }
+
+    pub fn rough_ports(&self) -> RoughPorts {
+        let [src, dst] = [&self.source, &self.destination].map(|end| {
+            let ports = end.ports.ranges().iter().flat_map(|&(low, high)| (low..=high).take(64));
+            ports.fold(0, |bits, port| bits | 1 << (port % 64))
+        });
+        match (self.services, self.bidirectional) {
+            (Some(_), _) => RoughPorts::ANY,
+            (None, true) => RoughPorts([src | dst; 2]),
+            (None, false) => RoughPorts([src, dst]),
+        }
     }
 
     pub fn holds(&self, subject: &Subject) -> bool {

@@ -19,7 +19,7 @@ use crate::transform::Transformer;
 
 /// What makes a rule a candidate.
 enum Trigger<'a> {
-    Fresh(&'a View, Option<Choice<'a>>),
+    Fresh(&'a View, &'a [Op], Option<Choice<'a>>),
     Event,
     Visit,
 }
@@ -37,12 +37,12 @@ impl<'a> Trigger<'a> {
         let views = views.take_while(|(view, _)| std::mem::replace(&mut is_fixed, !view.changes()));
         // Nor can one whose absence will do.
         let views = views.filter(|(_, ops)| !Op::allow_absence(ops));
-        let choices = views.map(|(view, ops)| (view, choose(view, ops)));
+        let choices = views.map(|(view, ops)| (view, ops, choose(view, ops)));
         match (
-            choices.max_by_key(|(_, choice)| choice.map(|choice| choice.worth)),
+            choices.max_by_key(|(.., choice)| choice.map(|choice| choice.worth)),
             &signature.checks[0],
         ) {
-            (Some((view, choice)), _) => Self::Fresh(view, choice),
+            (Some((view, ops, choice)), _) => Self::Fresh(view, ops, choice),
             (None, Check::Fact(fact))
                 if signature.checks.len() == 1 && matches!(**fact, FactTest::Event(_)) =>
             {
@@ -63,11 +63,8 @@ fn choose<'a>(view: &View, ops: &'a [Op]) -> Option<Choice<'a>> {
 
 /// The buffer whose prefilter makes `signature` a candidate, and its program there.
 pub fn searched_by(signature: &Signature) -> Option<(&View, &[Op])> {
-    let Trigger::Fresh(trigger, _) = Trigger::of(signature) else { return None };
-    signature.checks.iter().find_map(|check| match check {
-        Check::Buffer { view, ops } if std::ptr::eq(view, trigger) => Some((view, &**ops)),
-        _ => None,
-    })
+    let Trigger::Fresh(view, ops, _) = Trigger::of(signature) else { return None };
+    Some((view, ops))
 }
 
 pub fn typical_length(view: &View) -> usize {
@@ -183,14 +180,14 @@ impl TransactionRules {
         {
             let trigger = Trigger::of(signature);
             rules.recurs[index as usize] =
-                !matches!(trigger, Trigger::Fresh(view, _) if !view.changes());
+                !matches!(trigger, Trigger::Fresh(view, ..) if !view.changes());
             for direction in Direction::BOTH
                 .into_iter()
                 .filter(|&direction| signature.scope.has_direction(direction))
             {
                 let tables = rules.tables_for(direction, |app| signature.scope.has_app(app));
                 match trigger {
-                    Trigger::Fresh(view, clue) => {
+                    Trigger::Fresh(view, _, clue) => {
                         members.entry((view, direction)).or_default().push((clue, index))
                     }
                     Trigger::Event => tables.for_each(|table| table.on_event.push(index)),

@@ -80,6 +80,7 @@ impl Engine {
         let (index, time) = (index_of(placed.bucket), placed.frame.time);
         let began = self.inspector.meter.begin(index as u16, placed.frame.wire_len);
         if self.places[index].earliest < time {
+            self.state_of(placed.bucket).into_iter().for_each(weir_flow::prefetch);
             self.expire(index, time, hits);
         }
         let place = &mut self.places[index];
@@ -135,16 +136,12 @@ impl Engine {
 
     /// Ends every flow. `end` is the time of the capture's last packet, the same on every engine.
     pub fn finish(&mut self, end: Time, hits: &mut Vec<Hit>) {
-        self.finish_buckets(0..BUCKETS, end, hits);
+        self.finish_buckets(0..BUCKETS, end, hits, drop);
     }
 
-    /// [`Self::finish`], for some buckets only.
-    pub fn finish_buckets(&mut self, buckets: Range<usize>, end: Time, hits: &mut Vec<Hit>) {
-        self.finish_leaving(buckets, end, hits, drop);
-    }
-
-    /// The same, but what the flows held goes to `leave`. A process that is about to end need not free it.
-    pub fn finish_leaving(
+    /// [`Self::finish`], for some buckets only. What their flows held goes to `leave`: a process that
+    /// is about to end need not free it.
+    pub fn finish_buckets(
         &mut self,
         buckets: Range<usize>,
         end: Time,
@@ -231,6 +228,11 @@ impl Engine {
         self.inspector.meter.stopwatch = Some(ticks);
     }
 
+    /// Saves the counting, where nobody will [take the load](Self::take_load).
+    pub fn ignore_load(&mut self) {
+        self.inspector.meter.is_on = false;
+    }
+
     /// The work since the last call.
     pub fn take_load(&mut self) -> Load {
         self.inspector.meter.take()
@@ -290,7 +292,6 @@ impl Engine {
     #[inline(never)]
     fn expire(&mut self, index: usize, now: Time, hits: &mut Vec<Hit>) {
         if let Some(state) = &mut self.places[index].state {
-            weir_flow::prefetch(&**state);
             while let Some(mut flow) =
                 state.flows.pop_expired(now, &self.inspector.workspace.config)
             {

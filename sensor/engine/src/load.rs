@@ -53,6 +53,7 @@ struct Traffic {
 
 pub(crate) struct Meter {
     pub stopwatch: Option<fn() -> u64>,
+    pub is_on: bool,
     /// Both by bucket.
     traffic: Box<[Traffic; BUCKETS]>,
     work: Box<[u64; BUCKETS]>,
@@ -68,6 +69,7 @@ impl Default for Meter {
     fn default() -> Self {
         Self {
             stopwatch: None,
+            is_on: true,
             traffic: Box::new([Traffic::default(); _]),
             work: Box::new([0; _]),
             candidates: Vec::new(),
@@ -81,12 +83,17 @@ impl Default for Meter {
 impl Meter {
     #[inline]
     pub fn prefetch(&self, bucket: usize) {
-        weir_flow::prefetch(&self.traffic[bucket]);
+        if self.is_on {
+            weir_flow::prefetch(&self.traffic[bucket]);
+        }
     }
 
     /// Counts a packet, and decides whether it is in the sample.
     #[inline]
     pub fn begin(&mut self, bucket: u16, length: u32) -> Option<u64> {
+        if !self.is_on {
+            return None;
+        }
         let load = &mut self.traffic[usize::from(bucket)];
         load.packets += 1;
         load.bytes += u64::from(length);

@@ -9,6 +9,7 @@ use hashbrown::HashMap;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128};
 
+use crate::intern::Interner;
 use crate::lists::encoding::{self as lists, PLAIN, WITH_LISTS};
 use crate::{
     Action, AddressSet, Class, DecodeError, Dialect, Endpoint, PortSet, Rule, RuleId, RuleSet,
@@ -113,9 +114,11 @@ impl RuleSet {
         let (encoded, rest): (Encoded<'_>, _) =
             postcard::take_from_bytes(body).map_err(|_| DecodeError::Damaged)?;
         let mut rules = Vec::with_capacity(encoded.rows.len());
+        let mut references = Interner::default();
         for row in &encoded.rows {
             let in_order = |rule: &Rule| rules.last().is_none_or(|last: &Rule| last.id < rule.id);
-            rules.push(encoded.tables.rule(row).filter(in_order).ok_or(DecodeError::Damaged)?);
+            let rule = encoded.tables.rule(row, &mut references);
+            rules.push(rule.filter(in_order).ok_or(DecodeError::Damaged)?);
         }
         lists::attach(version, rest, &mut rules).ok_or(DecodeError::Damaged)?;
         Ok(Self {
@@ -221,7 +224,7 @@ impl Tables {
         }
     }
 
-    fn rule(&self, row: &Row<'_>) -> Option<Rule> {
+    fn rule(&self, row: &Row<'_>, references: &mut Interner<str>) -> Option<Rule> {
         let endpoint = |[addresses, ports]: [u32; 2]| {
             Some(Endpoint {
                 addresses: entry(&self.addresses, addresses)?,
@@ -247,7 +250,7 @@ impl Tables {
             state: entry(&self.states, row.state)?,
             priority: row.priority,
             keywords: row.keywords.into(),
-            references: row.references.into(),
+            references: references.text(row.references),
             metadata: entry(&self.texts, row.metadata)?,
             lists: None,
         })

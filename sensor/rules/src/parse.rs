@@ -155,7 +155,7 @@ impl Parser {
             },
             priority: body.priority,
             keywords: self.keywords.as_str().into(),
-            references: body.references.into(),
+            references: self.texts.text(&body.references),
             metadata: self.texts.text(&body.metadata),
             lists: None,
         };

@@ -103,7 +103,7 @@ pub struct Rule {
     /// A line `name` or `name:argument` for each: one allocation instead of dozens.
     pub(crate) keywords: Box<str>,
     /// A line `scheme,id` for each.
-    pub(crate) references: Box<str>,
+    pub(crate) references: Arc<str>,
     /// `key value` pairs between commas.
     pub(crate) metadata: Arc<str>,
     /// One for each keyword that names a list, in their order.

@@ -4,7 +4,7 @@ use weir_app::{FieldId, Transaction};
 
 use super::Commit;
 use crate::MatchedOn;
-use crate::check::{Check, Source, View};
+use crate::check::{Check, Source};
 use crate::keyword::frame;
 use crate::program::{Block, Op};
 use crate::signature::Signature;
@@ -62,10 +62,8 @@ impl<'a> Commit<'a> {
             self.tools.machine.forget_values();
             let holds = self.admits(signature)
                 && signature.checks.iter().all(|check| match check {
-                    Check::Buffer { view: View { source, transforms, .. }, ops }
-                        if *source == Source::App(field) =>
-                    {
-                        let bytes = self.tools.transformer.apply(transforms, value.bytes);
+                    Check::Buffer { view, ops } if view.source == Source::App(field) => {
+                        let bytes = self.tools.transformer.apply(&view.transforms, value.bytes);
                         self.tools.machine.matches(ops, Block { bytes, ..value.into() })
                     }
                     _ => self.holds(check, transaction),

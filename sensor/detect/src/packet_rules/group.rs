@@ -6,6 +6,7 @@
 //! then gets a single one, tailored throughout.
 
 use std::hash::{Hash, Hasher};
+use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -14,9 +15,10 @@ use weir_matcher::Builder;
 
 use crate::Subject;
 use crate::prefilter::clue::{Choice, Clue};
+use crate::prefilter::kept::Kept;
 use crate::prefilter::{self, Prefilter};
 use crate::program::Block;
-use crate::scope::Scope;
+use crate::scope::{RoughPorts, Scope};
 use crate::signature::Signature;
 
 /// So few clues fit into one pass, and none is shared.
@@ -27,23 +29,27 @@ const MOST_TAILORED: usize = 1024;
 const MOST_REMEMBERED: usize = 512;
 /// Of those, so many can count as busy. They are never forgotten.
 const MOST_BUSY: usize = 32;
-/// Building a prefilter takes about as long, for each clue, as it saves in this many scans.
-const SCANS_FOR_A_CLUE: usize = 8;
+/// Building a prefilter takes about as long as it saves in so many scans, and so many more for each clue.
+const SCANS_TO_BUILD: usize = 64;
+const SCANS_FOR_A_CLUE: usize = 2;
 
 /// Rules that apply to the same subjects.
 struct Bunch {
     scope: Arc<Scope>,
+    ports: RoughPorts,
     /// They need [`Subject::silent`] in these directions.
     silent: [bool; 2],
     /// Their clues are in the shared prefilter.
     is_shared: bool,
-    rules: Vec<u32>,
+    /// In the group's.
+    clues: Range<u32>,
 }
 
 pub struct Group {
     typical_length: usize,
     shared: Prefilter,
     bunches: Vec<Bunch>,
+    clues: Kept,
     builder: Builder,
     known: Mutex<HashSet<Selection>>,
     /// How many more selections may become busy.
@@ -51,7 +57,7 @@ pub struct Group {
 }
 
 /// What is left of a group for one class of addresses.
-pub struct Shortlist(Vec<u32>);
+pub struct Shortlist(Vec<(u32, RoughPorts)>);
 
 /// The bunches of a group that one class of subjects needs.
 pub type Selection = Arc<Selected>;
@@ -120,17 +126,15 @@ impl Group {
         if unshared.len() > MOST_TAILORED {
             shared.append(&mut unshared);
         }
-        let (mut bunches, mut index_of) = (Vec::new(), HashMap::new());
-        for (clues, is_shared) in [(&unshared, false), (&shared, true)] {
-            for &(_, rule) in clues {
-                let signature = &signatures[rule as usize];
-                let (scope, silent) = (&signature.scope, signature.needs_silence());
-                let key = (Arc::as_ptr(scope), silent, is_shared);
-                let index = *index_of.entry(key).or_insert_with(|| {
-                    bunches.push(Bunch { scope: scope.clone(), silent, is_shared, rules: vec![] });
-                    bunches.len() - 1
-                });
-                bunches[index].rules.push(rule);
+        let (mut bunches, mut clues) = (Vec::new(), Vec::new());
+        for (part, is_shared) in [(&unshared, false), (&shared, true)] {
+            for alike in by_subjects(part, signatures) {
+                let signature = &signatures[alike[0].1 as usize];
+                let (scope, silent) = (signature.scope.clone(), signature.needs_silence());
+                let (ports, start) = (scope.rough_ports(), clues.len() as u32);
+                clues.extend(alike);
+                let clues = start..clues.len() as u32;
+                bunches.push(Bunch { scope, ports, silent, is_shared, clues });
             }
         }
         let hurried = builder.in_a_hurry();
@@ -138,6 +142,7 @@ impl Group {
             typical_length,
             shared: Prefilter::new(&shared, typical_length, builder)?,
             bunches,
+            clues: Kept::new(&clues),
             vacancies: AtomicUsize::new(if hurried.is_quick() { MOST_BUSY } else { 0 }),
             builder: hurried,
             known: Mutex::default(),
@@ -146,7 +151,7 @@ impl Group {
 
     pub fn shortlist(&self, subject: &Subject) -> Shortlist {
         let bunches = (0..).zip(&self.bunches).filter(|(_, it)| it.scope.has_addresses(subject));
-        Shortlist(bunches.map(|(index, _)| index).collect())
+        Shortlist(bunches.map(|(index, bunch)| (index, bunch.ports)).collect())
     }
 
     /// `None` if no rule of the group applies.
@@ -156,7 +161,9 @@ impl Group {
             silent.iter().zip(subject.silent()).all(|(&needs, is_silent)| is_silent || !needs)
                 && scope.holds(subject)
         };
-        self.selection(&shortlist.0.iter().copied().filter(applies).collect::<Vec<_>>())
+        // Most are for other ports, and their scopes are not in the cache.
+        let likely = shortlist.0.iter().filter(|(_, ports)| ports.admits(subject));
+        self.selection(&likely.map(|&(index, _)| index).filter(applies).collect::<Vec<_>>())
     }
 
     fn selection(&self, bunches: &[u32]) -> Option<Selection> {
@@ -167,8 +174,9 @@ impl Group {
         }
         let is_shared = |&index: &u32| self.bunches[index as usize].is_shared;
         let interim = is_shared(&last).then(|| {
-            let clues = self.rules_of(bunches).map(<[u32]>::len).sum::<usize>();
-            let scans = if clues <= MOST_TAILORED { SCANS_FOR_A_CLUE * clues } else { 0 };
+            let clues = self.clues_of(bunches).map(|clues| clues.len()).sum::<usize>();
+            let scans =
+                if clues <= MOST_TAILORED { SCANS_TO_BUILD + SCANS_FOR_A_CLUE * clues } else { 0 };
             let unshared = &bunches[..bunches.partition_point(|index| !is_shared(index))];
             Interim { unshared: self.selection(unshared), scans_left: scans.into() }
         });
@@ -180,28 +188,28 @@ impl Group {
         Some(known.get_or_insert(Arc::new(selected)).clone())
     }
 
-    fn rules_of(&self, bunches: &[u32]) -> impl Iterator<Item = &[u32]> {
-        bunches.iter().map(|&index| &self.bunches[index as usize].rules[..])
+    fn clues_of(&self, bunches: &[u32]) -> impl Iterator<Item = Range<u32>> {
+        bunches.iter().map(|&index| self.bunches[index as usize].clues.clone())
     }
 
     #[inline(always)]
     pub fn scan(
         &self,
-        (selection, signatures): (&Selection, &[Signature]),
+        selection: &Selection,
         bytes: &[u8],
         scratch: &mut prefilter::Scratch,
         rules: &mut Vec<u32>,
     ) {
         match selection.prefilter.get() {
             Some(prefilter) => prefilter.scan(Block::whole(bytes), scratch, rules),
-            None => self.scan_meanwhile((selection, signatures), bytes, scratch, rules),
+            None => self.scan_meanwhile(selection, bytes, scratch, rules),
         }
     }
 
     #[inline(never)]
     fn scan_meanwhile(
         &self,
-        (selection, signatures): (&Selection, &[Signature]),
+        selection: &Selection,
         bytes: &[u8],
         scratch: &mut prefilter::Scratch,
         rules: &mut Vec<u32>,
@@ -214,7 +222,7 @@ impl Group {
             _ => Some(selection),
         };
         if let Some(Selected { prefilter, bunches, .. }) = tailored.map(Arc::as_ref) {
-            let prefilter = prefilter.get_or_init(|| self.tailor(bunches, signatures));
+            let prefilter = prefilter.get_or_init(|| self.tailor(bunches));
             prefilter.scan(Block::whole(bytes), scratch, rules);
         }
     }
@@ -227,10 +235,8 @@ impl Group {
     }
 
     #[cold]
-    fn tailor(&self, bunches: &[u32], signatures: &[Signature]) -> Prefilter {
-        let clues: Vec<_> = (self.rules_of(bunches).flatten())
-            .filter_map(|&rule| Some((super::clue_of(&signatures[rule as usize])?, rule)))
-            .collect();
+    fn tailor(&self, bunches: &[u32]) -> Prefilter {
+        let clues: Vec<_> = self.clues_of(bunches).flat_map(|own| self.clues.get(own)).collect();
         // It is too late to refuse the rules.
         Prefilter::new(&clues, self.typical_length, &self.builder)
             .unwrap_or_else(|_| Prefilter::of_guards(&clues))
@@ -238,6 +244,24 @@ impl Group {
 
     /// Before any packet.
     pub fn memory(&self) -> usize {
-        size_of::<Self>() + size_of_val(&*self.bunches) + self.shared.memory()
+        size_of::<Self>() + size_of_val(&*self.bunches) + self.clues.memory() + self.shared.memory()
     }
+}
+
+/// Puts together the rules that apply to the same subjects.
+fn by_subjects<'a>(
+    clues: &[(Choice<'a>, u32)],
+    signatures: &[Signature],
+) -> Vec<Vec<(Choice<'a>, u32)>> {
+    let (mut lists, mut index_of) = (Vec::new(), HashMap::new());
+    for &(choice, rule) in clues {
+        let signature = &signatures[rule as usize];
+        let key = (Arc::as_ptr(&signature.scope), signature.needs_silence());
+        let index = *index_of.entry(key).or_insert_with(|| {
+            lists.push(Vec::new());
+            lists.len() - 1
+        });
+        lists[index].push((choice, rule));
+    }
+    lists
 }

@@ -346,7 +346,7 @@ impl<'a> Buffers<'a> {
             // Nothing is cheaper to test than a size, and it does not move the cursor.
             ops.sort_by_key(|op| !matches!(op, Op::Size(size) if !size.relative));
             ops.sort_by_key(|op| matches!(op, Op::Dataset(test) if test.has_findings()));
-            Ok(Check::Buffer { view, ops: ops.into() })
+            Ok(Check::Buffer { view: view.into(), ops: ops.into() })
         })
         .collect()
     }

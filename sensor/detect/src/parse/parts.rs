@@ -107,7 +107,7 @@ impl Draft<'_> {
         let is_raw_everywhere =
             self.scope.has_server_port(PORT_WITH_BODIES) || !self.scope.serves(WITH_BODIES);
         if is_mixed || self.part == Part::Bodies {
-            *view = View::of(Source::App(bodies));
+            *view = View::of(Source::App(bodies)).into();
             if !is_mixed && !is_placed {
                 self.scope.keep_off_ports();
             }

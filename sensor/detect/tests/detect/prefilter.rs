@@ -143,10 +143,38 @@ fn busy_ports_get_a_bounded_number_of_prefilters_and_the_same_matches() {
     };
     assert!(!is_tailored_after(1, 2));
     // The second time, after more ports than a group remembers.
-    for rounds in [20, 1] {
+    for rounds in [40, 1] {
         let tailored: Vec<_> = (1..=60).filter(|&port| is_tailored_after(port, rounds)).collect();
         assert_eq!(tailored, Vec::from_iter(1..=32));
         assert!(!(61..=600).any(|port| is_tailored_after(port, 1)));
+    }
+}
+
+#[test]
+fn a_clue_is_looked_for_on_just_the_ports_of_its_rule() {
+    type Holds = fn(u16) -> bool;
+    let sets: [(&str, Holds); 5] = [
+        ("any", |_| true),
+        ("80", |port| port == 80),
+        ("[63,64,65535]", |port| matches!(port, 63 | 64 | 65535)),
+        ("100:162", |port| (100..=162).contains(&port)),
+        ("!144", |port| port != 144),
+    ];
+    let ends = sets.iter().flat_map(|from| sets.iter().map(move |to| (from, to)));
+    let headers: Vec<_> = ends.flat_map(|ends| [(ends, "->"), (ends, "<>")]).zip(1..).collect();
+    let text = headers.iter().map(|((((from, _), (to, _)), arrow), sid)| {
+        format!("alert udp any {from} {arrow} any {to} (content:\"clue\"; sid:{sid};)\n")
+    });
+    let mut flow = Flow::new(&parse(&text.collect::<String>()));
+    // Several have the same remainder of 64.
+    let ports = [16, 63, 64, 80, 99, 100, 144, 162, 163, 65535];
+    for (src, dst) in ports.into_iter().flat_map(|src| ports.map(|dst| (src, dst))) {
+        let applying = headers.iter().filter(|((((_, from), (_, to)), arrow), _)| {
+            from(src) && to(dst) || *arrow == "<>" && from(dst) && to(src)
+        });
+        let (from, to) = ((client().ip(), src).into(), (server().ip(), dst).into());
+        let sids = flow.sids(&Datagram::udp(from, to, b"a clue"));
+        assert_eq!(sids, Vec::from_iter(applying.map(|(_, sid)| *sid)), "{src} to {dst}");
     }
 }
 

@@ -250,7 +250,7 @@ fn ending_the_buckets_in_parts_changes_no_match() {
         let (mut engine, mut hits) = (Engine::new(settings, RULES.clone()), Vec::new());
         engine.inspect_batch(&capture.placed(b"secret"), &mut hits);
         for first in (0..weir_wire::BUCKETS).step_by(512) {
-            engine.finish_buckets(first..first + 512, capture.now, &mut hits);
+            engine.finish_buckets(first..first + 512, capture.now, &mut hits, drop);
         }
         assert_eq!(engine.report().open_flows, 0);
         assert_eq!(matches(&sorted(hits)), matches(expected));

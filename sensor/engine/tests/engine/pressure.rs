@@ -159,6 +159,12 @@ fn load_names_the_heaviest_flow_and_splits_the_work() {
     // The clock is read before the packet, around its rules, and after it.
     assert_eq!(load.fixed_work, 2 * load.rule_work);
     assert!(engine.take_load().buckets.is_empty());
+
+    let mut engine = Engine::new(&Settings::default(), rules(RULE));
+    engine.ignore_load();
+    engine.inspect_batch(&capture.placed(b""), &mut Vec::new());
+    let load = engine.take_load();
+    assert_eq!((load.buckets.len(), load.heaviest.len()), (0, 0));
 }
 
 #[test]
