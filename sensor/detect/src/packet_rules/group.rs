@@ -36,6 +36,7 @@ const SCANS_FOR_A_CLUE: usize = 2;
 /// Rules that apply to the same subjects.
 struct Bunch {
     scope: Arc<Scope>,
+    /// Turns most subjects away, without waiting for the scope to come from memory.
     ports: RoughPorts,
     /// They need [`Subject::silent`] in these directions.
     silent: [bool; 2],
@@ -57,7 +58,7 @@ pub struct Group {
 }
 
 /// What is left of a group for one class of addresses.
-pub struct Shortlist(Vec<(u32, RoughPorts)>);
+pub struct Shortlist(Vec<u32>);
 
 /// The bunches of a group that one class of subjects needs.
 pub type Selection = Arc<Selected>;
@@ -151,19 +152,21 @@ impl Group {
 
     pub fn shortlist(&self, subject: &Subject) -> Shortlist {
         let bunches = (0..).zip(&self.bunches).filter(|(_, it)| it.scope.has_addresses(subject));
-        Shortlist(bunches.map(|(index, bunch)| (index, bunch.ports)).collect())
+        Shortlist(bunches.map(|(index, _)| index).collect())
     }
 
     /// `None` if no rule of the group applies.
     pub fn select(&self, shortlist: &Shortlist, subject: &Subject) -> Option<Selection> {
         let applies = |&index: &u32| {
-            let Bunch { scope, silent, .. } = &self.bunches[index as usize];
-            silent.iter().zip(subject.silent()).all(|(&needs, is_silent)| is_silent || !needs)
+            let Bunch { scope, ports, silent, .. } = &self.bunches[index as usize];
+            ports.admits(subject)
+                && silent
+                    .iter()
+                    .zip(subject.silent())
+                    .all(|(&needs, is_silent)| is_silent || !needs)
                 && scope.holds(subject)
         };
-        // Most are for other ports, and their scopes are not in the cache.
-        let likely = shortlist.0.iter().filter(|(_, ports)| ports.admits(subject));
-        self.selection(&likely.map(|&(index, _)| index).filter(applies).collect::<Vec<_>>())
+        self.selection(&shortlist.0.iter().copied().filter(applies).collect::<Vec<_>>())
     }
 
     fn selection(&self, bunches: &[u32]) -> Option<Selection> {
