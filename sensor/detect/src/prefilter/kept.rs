@@ -1,4 +1,4 @@
-//! Clues that are kept for prefilters to come. Choosing them again would take longer than building those.
+//! Clues that are kept for prefilters to come. Choosing them again would read every rule once more.
 
 use std::ops::Range;
 
@@ -6,7 +6,7 @@ use super::clue::{Choice, Clue};
 
 /// Rules with their choices, in two allocations.
 pub struct Kept {
-    /// Each without its bytes, and where those end.
+    /// A choice without its bytes, its rule, and where its bytes end.
     choices: Box<[(Choice<'static>, u32, u32)]>,
     bytes: Box<[u8]>,
 }
