@@ -137,10 +137,9 @@ fn start(
     let start = if live { Pool::threads } else { Pool::start };
     let engines = weir_engine::Settings { filestore: Some(store.queue()), ..config.engines() };
     let mut pool = start(&config.sensor, config.dispatch, &engines, &rules.compiled)?;
+    pool.ignore_load();
     if config.sensor.profile_rules {
         pool.measure(true);
-    } else {
-        pool.ignore_load();
     }
     let scan = Scan::new(source, config.placement, pool, live.then_some(&config.sensor.overload));
     Ok(scan.with_tunnels(&config.flow.tunnels))
