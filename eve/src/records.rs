@@ -35,8 +35,23 @@ impl Records {
         flow_id: u64,
         write: impl FnOnce(&mut Vec<u8>),
     ) {
+        self.push_if(event_type, flow_id, |text| {
+            write(text);
+            true
+        });
+    }
+
+    /// The same, but what `write` has appended is taken back if it returns false.
+    pub fn push_if(
+        &mut self,
+        event_type: &'static str,
+        flow_id: u64,
+        write: impl FnOnce(&mut Vec<u8>) -> bool,
+    ) {
         let start = self.text.len();
-        write(&mut self.text);
+        if !write(&mut self.text) {
+            return self.text.truncate(start);
+        }
         self.text.push(b'\n');
         self.entries.push(Entry { event_type, flow_id, length: self.text.len() - start });
     }
@@ -51,6 +66,20 @@ impl Records {
             self.last_flow_end = self.last_flow_end.max(other.last_flow_end.take());
             self.alerted_flows.append(&mut other.alerted_flows);
         }
+    }
+
+    /// The same, in the `order` of their indices there. `other` keeps some room.
+    pub fn append_in_order(&mut self, other: &mut Self, order: impl Iterator<Item = usize>) {
+        let lines: Vec<_> = other.iter().map(|record| record.line).collect();
+        self.text.reserve(other.text.len());
+        for index in order {
+            self.text.extend_from_slice(lines[index]);
+            self.entries.push(other.entries[index]);
+        }
+        self.last_flow_end = self.last_flow_end.max(other.last_flow_end);
+        self.alerted_flows.append(&mut other.alerted_flows);
+        other.clear();
+        other.text.shrink_to(Self::MOST_ROOM);
     }
 
     /// Takes all, and leaves room for somewhat more.

@@ -358,7 +358,8 @@ impl Node {
         if self.hits.is_empty() {
             self.raised = self.now;
         }
-        let watermark = self.share.collect(self.now, &mut self.hits).0.min(HitBatch::FINISHED - 1);
+        let swept = self.share.collect(self.now, self.is_lossless(), &mut self.hits);
+        let watermark = swept.0.min(HitBatch::FINISHED - 1);
         if self.plans.epoch() > 0 && self.outbox.is_due(self.hits.len(), watermark, self.now) {
             self.seal(watermark);
         }

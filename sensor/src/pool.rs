@@ -6,6 +6,7 @@
 mod allowance;
 mod assign;
 mod dispatcher;
+mod inline;
 #[cfg(test)]
 mod tests;
 mod worker;
@@ -24,10 +25,13 @@ use crate::cpu::{self, CpuError};
 use crate::load::Sample;
 use allowance::Allowance;
 use dispatcher::Dispatcher;
-use worker::{Inline, Worker};
+use inline::Inline;
+use worker::Worker;
 
 /// One inspection in this many is timed, to learn what the rules cost.
 const COST_SAMPLING: u32 = 64;
+/// Fewer frames gain more by waiting for others than their copy costs.
+const LONG_RUN: usize = 32;
 
 pub struct Pool {
     crew: Crew,
@@ -121,21 +125,22 @@ impl Pool {
         }
     }
 
-    /// As [`Self::push`] for each, but an inline engine needs no copy of them.
+    pub(crate) fn is_inline(&self) -> bool {
+        matches!(self.crew, Crew::Inline(_))
+    }
+
+    /// As [`Self::push`] for each, but an inline engine needs no copy of a long run.
     pub(crate) fn push_all(&mut self, run: &[Placed<'_>], skew: Skew) {
         match &mut self.crew {
-            _ if run.is_empty() => {}
-            Crew::Inline(inline) => inline.caught_up().inspect(run, skew),
-            Crew::Threads(dispatcher) => {
-                run.iter().for_each(|placed| dispatcher.push(placed, placed.frame.time + skew));
-            }
+            Crew::Inline(inline) if run.len() >= LONG_RUN => inline.caught_up().inspect(run, skew),
+            _ => run.iter().for_each(|placed| self.push(placed, placed.frame.time + skew)),
         }
     }
 
     /// Promises that no packet earlier than `now` will be pushed.
     pub(crate) fn advance(&mut self, now: Time) {
         match &mut self.crew {
-            Crew::Inline(inline) => inline.caught_up().sweep(now),
+            Crew::Inline(inline) => inline.advance(now),
             Crew::Threads(dispatcher) => dispatcher.advance(now),
         }
     }
@@ -152,9 +157,8 @@ impl Pool {
     pub(crate) fn collect(&mut self, hits: &mut Vec<Hit>) -> Time {
         match &mut self.crew {
             Crew::Inline(inline) => {
-                let worker = inline.caught_up();
-                hits.append(&mut worker.hits);
-                worker.swept
+                hits.append(&mut inline.worker.hits);
+                inline.worker.swept
             }
             Crew::Threads(dispatcher) => dispatcher.collect(hits),
         }
@@ -163,7 +167,7 @@ impl Pool {
     /// Appends the log records so far, without copying them.
     pub(crate) fn collect_records(&mut self, records: &mut Vec<Records>) {
         match &mut self.crew {
-            Crew::Inline(inline) => records.extend(inline.caught_up().take_records()),
+            Crew::Inline(inline) => records.extend(inline.worker.take_records()),
             Crew::Threads(dispatcher) => dispatcher.collect_records(records),
         }
     }
@@ -175,7 +179,7 @@ impl Pool {
     /// Those so far, each with the id of the balancer that it is for.
     pub(crate) fn take_notices(&mut self) -> Vec<(u16, Notice)> {
         match &mut self.crew {
-            Crew::Inline(inline) => std::mem::take(inline.caught_up().engine.notices()),
+            Crew::Inline(inline) => std::mem::take(inline.worker.engine.notices()),
             Crew::Threads(dispatcher) => dispatcher.take_notices(),
         }
     }
@@ -188,7 +192,7 @@ impl Pool {
     #[inline]
     pub(crate) fn uncollected(&self) -> usize {
         match &self.crew {
-            Crew::Inline(inline) => inline.uncollected(),
+            Crew::Inline(inline) => inline.worker.hits.len(),
             Crew::Threads(dispatcher) => dispatcher.uncollected(),
         }
     }

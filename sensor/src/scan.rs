@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
-use smallvec::SmallVec;
 use weir_engine::{Report, Rules};
 use weir_eve::Records;
 use weir_proto::Hit;
@@ -16,10 +16,12 @@ use crate::overload::{Levels, Overload};
 use crate::pool::Pool;
 
 /// A step ends after this many frames or hits or, where frames come at the network's pace, this much time.
-const STEP_FRAMES: usize = 4096;
+/// Steps are short at first, and while their frames give too many hits.
+const STEP_FRAMES: RangeInclusive<usize> = 128..=4096;
 const STEP_HITS: usize = 2048;
 const STEP_TIME: Duration = Duration::from_millis(20);
-const BURST: usize = 128;
+/// Frames that are copied for a thread should still be in the cache.
+const COPIED_BURST: usize = 128;
 const FINISHED_AT_ONCE: usize = BUCKETS / 128;
 const REVIEW_PACE: Duration = Duration::from_millis(250);
 /// Adding up the memory reads every bucket.
@@ -31,6 +33,7 @@ pub struct Scan {
     placer: Placer,
     /// Of the latest frame.
     skew: Skew,
+    step_frames: usize,
     /// Whether a read may wait for traffic.
     waits: bool,
     levels: Option<Levels>,
@@ -70,6 +73,7 @@ impl Scan {
             pool,
             placer: Placer::new(placement, secret.as_flattened(), 1),
             skew: Skew::NONE,
+            step_frames: *STEP_FRAMES.start(),
             levels: overload.map(Levels::new),
             started: Instant::now(),
             reviewed: Duration::ZERO,
@@ -96,6 +100,9 @@ impl Scan {
         let more = self.feed()?;
         self.pool.advance(self.placer.now());
         self.pool.flush();
+        let is_heavy = self.pool.uncollected() >= STEP_HITS;
+        let frames = if is_heavy { self.step_frames / 2 } else { self.step_frames * 2 };
+        self.step_frames = frames.clamp(*STEP_FRAMES.start(), *STEP_FRAMES.end());
         if self.started.elapsed() >= self.reviewed + REVIEW_PACE {
             self.review();
         }
@@ -116,9 +123,11 @@ impl Scan {
 
     fn feed(&mut self) -> Result<bool, capture::Error> {
         let deadline = self.waits.then(|| Instant::now() + STEP_TIME);
+        // With room to spare, so that a burst is all that one read has brought.
+        let most = if self.pool.is_inline() { 2 * self.step_frames } else { COPIED_BURST };
         let mut frames = 0;
-        while frames < STEP_FRAMES {
-            let burst = self.feed_burst(BURST.min(STEP_FRAMES - frames));
+        while frames < self.step_frames {
+            let burst = self.feed_burst(most);
             frames += burst.max(1);
             let Self { source, placer, pool, bytes, skew, .. } = self;
             match (burst == 0).then(|| source.read()).transpose()? {
@@ -146,8 +155,8 @@ impl Scan {
     /// Frames that the source can lend are inspected where they lie. Returns their number.
     fn feed_burst(&mut self, most: usize) -> usize {
         let Self { source, placer, pool, bytes, skew, .. } = self;
-        let mut run = SmallVec::<[Placed<'_>; BURST]>::new();
-        let mut end_run = |run: &mut SmallVec<_>, other: Option<&Placed<'_>>, skew| {
+        let mut run = Vec::new();
+        let mut end_run = |run: &mut Vec<_>, other: Option<&Placed<'_>>, skew| {
             pool.push_all(run, skew);
             pool.push_all(other.map_or(&[], std::slice::from_ref), skew);
             run.clear();
@@ -165,10 +174,13 @@ impl Scan {
                     frame,
                     #[inline(always)]
                     |placed| match std::ptr::eq(placed.frame.data, frame.data) {
-                        true => run.push(Placed {
-                            frame: Frame { time: placed.frame.time, ..frame },
-                            ..placed
-                        }),
+                        true => {
+                            if run.capacity() == 0 {
+                                run.reserve_exact(most);
+                            }
+                            let frame = Frame { time: placed.frame.time, ..frame };
+                            run.push(Placed { frame, ..placed });
+                        }
                         // A fragment that the placer had held.
                         false => end_run(&mut run, Some(&placed), own),
                     },

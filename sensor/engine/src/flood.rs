@@ -45,21 +45,57 @@ struct Count {
     connections: u32,
 }
 
+#[derive(Clone, Copy)]
+pub(crate) enum Change {
+    Opened(IpAddr, Time),
+    Completed(IpAddr),
+}
+
 pub(crate) struct FloodDetector {
     pub config: FloodConfig,
+    /// While packets are out of order, what they are yet to [change](Self::apply). See [`Self::leeway`].
+    pub postponed: Option<Vec<Change>>,
     /// Hosts that share a place wear each other's count down, so the busiest keeps it.
     suspects: Box<[Option<Count>]>,
+    /// No suspect's count is higher.
+    highest: u32,
     victims: Vec<Count>,
 }
 
 impl FloodDetector {
     pub fn new(config: FloodConfig) -> Self {
-        Self { config, suspects: vec![None; SUSPECTS].into(), victims: Vec::new() }
+        let suspects = vec![None; SUSPECTS].into();
+        Self { config, postponed: None, suspects, highest: 0, victims: Vec::new() }
+    }
+
+    /// For how many of the `wanted` next packets there will certainly be no victim.
+    pub fn leeway(&mut self, wanted: usize) -> usize {
+        if !self.victims.is_empty() {
+            return 0;
+        }
+        let threshold = if self.config.enabled { self.config.connections } else { u32::MAX };
+        let left = |highest: u32| threshold.saturating_sub(highest).saturating_sub(1) as usize;
+        if left(self.highest) < wanted {
+            let counts = self.suspects.iter().flatten().map(|count| count.connections);
+            self.highest = counts.max().unwrap_or(0);
+        }
+        left(self.highest).min(wanted)
+    }
+
+    pub fn apply(&mut self, change: Change) {
+        match change {
+            Change::Opened(host, time) => _ = self.opened(host, time),
+            Change::Completed(host) => self.completed(host),
+        }
     }
 
     /// Counts a new connection, and returns whether it makes `host` a victim.
     pub fn opened(&mut self, host: IpAddr, time: Time) -> bool {
         if !self.config.enabled {
+            return false;
+        }
+        if let Some(postponed) = &mut self.postponed {
+            postponed.push(Change::Opened(host, time));
             return false;
         }
         if let Some(victim) = self.victims.iter_mut().find(|victim| victim.host == host) {
@@ -74,6 +110,7 @@ impl FloodDetector {
             return false;
         }
         count.connections = count.connections.saturating_add(1);
+        self.highest = self.highest.max(count.connections);
         let is_flood =
             count.connections >= self.config.connections && self.victims.len() < MAX_VICTIMS;
         if is_flood {
@@ -85,6 +122,9 @@ impl FloodDetector {
 
     /// A connection to `host` was real after all.
     pub fn completed(&mut self, host: IpAddr) {
+        if let Some(postponed) = &mut self.postponed {
+            return postponed.push(Change::Completed(host));
+        }
         let counts = self.victims.iter_mut().chain(&mut self.suspects[place_of(host)]);
         for count in counts.filter(|count| count.host == host) {
             count.connections = count.connections.saturating_sub(1);

@@ -69,7 +69,7 @@ pub(crate) struct Inspector {
     tunnels: Tunnels,
     /// Some rule or log wants decode events.
     examines_headers: bool,
-    flood: FloodDetector,
+    pub flood: FloodDetector,
     takes_census: bool,
     failures: Failures,
     matches: Vec<Match>,

@@ -93,6 +93,7 @@ impl Node {
     pub(crate) fn handled(&self) -> u64 {
         self.share.packets
             + self.share.pushed
+            + self.share.inspected()
             + self.plans.epoch()
             + self.flushed.unwrap_or_default()
     }

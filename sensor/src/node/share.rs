@@ -19,6 +19,8 @@ pub const LINK_LOST: &str = "link_lost";
 
 /// How long packets may wait for their batch to fill.
 const FLUSH_PACE: Duration = Duration::from_millis(5);
+/// Nobody waits for the alerts of a file's packet, and an engine is faster with full batches.
+const LOSSLESS_FLUSH_PACE: Duration = Duration::from_millis(50);
 
 pub struct Share {
     pub pool: Pool,
@@ -137,8 +139,9 @@ impl Share {
         self.pool.drain();
     }
 
-    pub fn collect(&mut self, now: Duration, hits: &mut Vec<Hit>) -> Time {
-        if now >= self.flushed + FLUSH_PACE {
+    pub fn collect(&mut self, now: Duration, is_lossless: bool, hits: &mut Vec<Hit>) -> Time {
+        let pace = if is_lossless { LOSSLESS_FLUSH_PACE } else { FLUSH_PACE };
+        if now >= self.flushed + pace {
             self.flushed = now;
             self.pool.flush();
         }

@@ -108,18 +108,29 @@ impl Dispatcher {
         let (finished, done) = unbounded();
         let exchange = Exchange::new(engines.len());
         let lends = dispatch == Dispatch::Optimistic;
+        let queue_limit = (config.queue.as_u64() as usize).max(BATCH_WEIGHT);
+        // With more in hand, a queue's length would jump by more than makes buckets move.
+        let appetite = queue_limit / 4;
         let start = |(lane, engine)| {
             let (done, exchange, allowance) =
                 (finished.clone(), exchange.clone(), allowance.clone());
             Lane::start(
                 config,
-                |calls, tasks| Post { lane, calls, tasks, done, exchange, lends, allowance },
+                |calls, tasks| Post {
+                    lane,
+                    calls,
+                    tasks,
+                    done,
+                    exchange,
+                    lends,
+                    appetite,
+                    allowance,
+                },
                 engine,
             )
         };
         let lanes = engines.into_iter().enumerate().map(start).collect::<Result<Vec<_>, _>>()?;
         cpu::place_thread(None, config.priority)?;
-        let queue_limit = (config.queue.as_u64() as usize).max(BATCH_WEIGHT);
         Ok(Self {
             assigner: Assigner::new(dispatch, lanes.len(), queue_limit / 4),
             lanes,

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, select_biased};
-use smallvec::SmallVec;
 use weir_engine::{Bucket, Engine, Executor, Helper, Jobs, Remains};
 use weir_eve::Records;
 use weir_proto::Hit;
@@ -33,6 +32,25 @@ impl Worker {
         self.engine.inspect_batch(run, &mut self.hits);
     }
 
+    /// In as few runs as their skews allow.
+    pub fn inspect_batches<'a>(&mut self, batches: impl Iterator<Item = &'a Batch> + Clone) {
+        let mut run = Vec::with_capacity(batches.clone().map(Batch::len).sum());
+        let mut skew = Skew::NONE;
+        for batch in batches {
+            let mut frames = batch.iter();
+            for (range, own) in batch.runs() {
+                if own != skew {
+                    self.inspect(&run, std::mem::replace(&mut skew, own));
+                    run.clear();
+                }
+                run.extend(frames.by_ref().take(range.len()));
+            }
+        }
+        if !run.is_empty() {
+            self.inspect(&run, skew);
+        }
+    }
+
     pub fn sweep(&mut self, now: Time) {
         self.swept = self.swept.max(now);
         self.engine.sweep(self.swept, &mut self.hits);
@@ -41,49 +59,6 @@ impl Worker {
     pub fn take_records(&mut self) -> Option<Records> {
         let records = self.engine.records();
         (!records.is_blank()).then(|| records.take())
-    }
-}
-
-/// A worker on the caller's thread. It gathers a few frames, which stay in the first-level cache,
-/// so that the engine can prefetch their flows.
-pub struct Inline {
-    worker: Worker,
-    frames: Batch,
-}
-
-impl Inline {
-    const FRAMES: usize = 32;
-
-    pub fn new(engine: Engine) -> Self {
-        Self { worker: Worker::new(engine), frames: Batch::default() }
-    }
-
-    #[inline]
-    pub fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
-        self.frames.push(placed, stamp);
-        if self.frames.len() == Self::FRAMES {
-            self.caught_up();
-        }
-    }
-
-    /// The worker, once it has inspected all that was pushed.
-    pub fn caught_up(&mut self) -> &mut Worker {
-        if !self.frames.is_empty() {
-            let frames: SmallVec<[_; Self::FRAMES]> = self.frames.iter().collect();
-            for (run, skew) in self.frames.runs() {
-                self.worker.inspect(&frames[run], skew);
-            }
-        }
-        self.frames.clear();
-        &mut self.worker
-    }
-
-    pub fn queued(&self) -> u64 {
-        self.frames.len() as u64
-    }
-
-    pub fn uncollected(&self) -> usize {
-        self.worker.hits.len()
     }
 }
 
@@ -166,6 +141,8 @@ pub struct Post {
     pub done: Sender<Done>,
     pub exchange: Exchange,
     pub lends: bool,
+    /// A worker that is behind takes on several tasks at once, until they have this weight.
+    pub appetite: usize,
     pub allowance: Option<Allowance>,
 }
 
@@ -183,19 +160,41 @@ impl Post {
             match next {
                 Next::Call(call) => call(&mut worker),
                 Next::Help(jobs) => jobs.work(&mut helper),
-                Next::Task(mut task) => {
-                    timesheet.time(|| self.perform(&mut task, &mut worker));
-                    let hits = std::mem::take(&mut worker.hits);
-                    let _ = self.done.send(Done {
-                        lane: self.lane,
-                        task,
-                        hits,
-                        records: worker.take_records(),
-                        notices: std::mem::take(worker.engine.notices()),
-                        cpu: cpu::thread_time(),
-                    });
+                Next::Task(task) => {
+                    let is_lending =
+                        self.lends && !self.tasks.is_empty() && self.exchange.idle() > 0;
+                    let mut tasks = if is_lending { vec![task] } else { self.with_others(task) };
+                    timesheet.time(|| self.perform(&mut tasks, is_lending, &mut worker));
+                    self.hand_in(tasks, &mut worker);
                 }
             }
+        }
+    }
+
+    /// Adds those that wait behind it, since an engine is faster with many packets at once.
+    fn with_others(&self, task: Task) -> Vec<Task> {
+        let (mut weight, mut tasks) = (task.frames.weight(), vec![task]);
+        while weight < self.appetite
+            && let Ok(task) = self.tasks.try_recv()
+        {
+            weight += task.frames.weight();
+            tasks.push(task);
+        }
+        tasks
+    }
+
+    /// The first takes all results along, so that none comes behind a watermark.
+    fn hand_in(&self, tasks: Vec<Task>, worker: &mut Worker) {
+        let cpu = cpu::thread_time();
+        for task in tasks {
+            let _ = self.done.send(Done {
+                lane: self.lane,
+                task,
+                hits: std::mem::take(&mut worker.hits),
+                records: worker.take_records(),
+                notices: std::mem::take(worker.engine.notices()),
+                cpu,
+            });
         }
     }
 
@@ -215,28 +214,32 @@ impl Post {
         next.ok()
     }
 
-    fn perform(&mut self, task: &mut Task, worker: &mut Worker) {
-        for (bucket, state) in task.arrivals.drain(..) {
+    fn perform(&mut self, tasks: &mut [Task], is_lending: bool, worker: &mut Worker) {
+        for (bucket, state) in tasks.iter_mut().flat_map(|task| task.arrivals.drain(..)) {
             if let Some(state) = self.receive(&state, worker) {
                 worker.engine.put(bucket, state);
             }
         }
         worker.engine.set_memory_limit(self.allowance.as_ref().map(|it| it.of(self.lane)));
-        let frames: Vec<_> = task.frames.iter().collect();
-        let behind = !self.tasks.is_empty();
-        for (run, skew) in task.frames.runs() {
-            if self.lends && behind && self.exchange.idle() > 0 {
-                worker.engine.set_skew(skew);
-                worker.engine.inspect_lending(&frames[run], &mut self.exchange, &mut worker.hits);
-            } else {
-                worker.inspect(&frames[run], skew);
-            }
+        let batches = tasks.iter().map(|task| &task.frames);
+        if is_lending {
+            batches.for_each(|batch| self.lend(batch, worker));
+        } else {
+            worker.inspect_batches(batches);
         }
-        worker.sweep(task.sweep);
+        tasks.last().into_iter().for_each(|task| worker.sweep(task.sweep));
         if let Some(allowance) = &self.allowance {
             // Even a worker without packets must give back what another needs now.
             worker.engine.stay_under_limit(worker.swept, &mut worker.hits);
             allowance.note_need(self.lane, worker.engine.memory_needed());
+        }
+    }
+
+    fn lend(&mut self, batch: &Batch, worker: &mut Worker) {
+        let frames: Vec<_> = batch.iter().collect();
+        for (run, skew) in batch.runs() {
+            worker.engine.set_skew(skew);
+            worker.engine.inspect_lending(&frames[run], &mut self.exchange, &mut worker.hits);
         }
     }
 

@@ -20,6 +20,9 @@ use crate::{Frame, LinkType, Malformed, Time};
 /// With more files open than this, each further one gets a small buffer and keeps no descriptor.
 const MANY: usize = 32;
 const SMALL_BUFFER: usize = 16 << 10;
+/// For a burst, so much is read for each frame that is asked for, and so much at most.
+const BYTES_PER_FRAME: usize = 256;
+const WIDEST: usize = 8 << 20;
 /// How far a file is read ahead to judge a jump of its stamps.
 const LOOKAHEAD: usize = 32 << 20;
 
@@ -148,6 +151,12 @@ impl Files {
     pub fn burst<'a>(&'a mut self, most: usize, take: impl FnMut(Buffered<'a>, Time)) {
         let end = self.queue.peek().map_or(Time::MAX, |Reverse((time, _))| *time);
         if let Some((_, reader)) = &mut self.current {
+            // Files that are merged take turns too often for long bursts.
+            reader.widen(if self.open == 1 {
+                most.saturating_mul(BYTES_PER_FRAME).min(WIDEST)
+            } else {
+                0
+            });
             reader.burst(most, end, take);
         }
     }

@@ -14,18 +14,20 @@ pub(super) struct Input {
     end: usize,
     /// Bytes still to be skipped.
     unwanted: usize,
+    /// What the buffer grows to once a read has filled it.
+    roomier: usize,
 }
 
 impl Input {
     pub fn new(stream: Box<dyn Read + Send>, capacity: usize) -> Self {
-        Self { stream, buffer: vec![0; capacity], start: 0, end: 0, unwanted: 0 }
+        Self { stream, buffer: vec![0; capacity], start: 0, end: 0, unwanted: 0, roomier: 0 }
     }
 
     /// The same bytes, decompressed.
     pub fn unpack(self, compression: Compression) -> Result<Self, Fault> {
         let unread = io::Cursor::new(self.buffer[self.start..self.end].to_vec());
         let stream = compression.unpack(unread.chain(self.stream))?;
-        Ok(Self { stream, buffer: self.buffer, start: 0, end: 0, unwanted: 0 })
+        Ok(Self { stream, start: 0, end: 0, unwanted: 0, ..self })
     }
 
     /// The next `count` bytes, or fewer if the stream ends. Earlier ranges are then void.
@@ -78,12 +80,18 @@ impl Input {
         (&mut self.buffer[self.start..self.end], &mut self.start)
     }
 
+    /// Asks for later reads of so many bytes. A short stream never needs the room.
+    pub fn widen(&mut self, bytes: usize) {
+        self.roomier = bytes;
+    }
+
     #[cold]
     fn fill(&mut self, count: usize) -> io::Result<()> {
+        let room = count.max(if self.end == self.buffer.len() { self.roomier } else { 0 });
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
-        if self.buffer.len() < count {
-            self.buffer.resize(count, 0);
+        if self.buffer.len() < room {
+            self.buffer.resize(room, 0);
         }
         while self.end < count {
             match self.stream.read(&mut self.buffer[self.end..]) {

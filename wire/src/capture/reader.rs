@@ -88,6 +88,13 @@ impl Reader {
         Ok(true)
     }
 
+    /// Reads so many bytes at a time, if that lets it [offer](Self::offer) more.
+    pub(super) fn widen(&mut self, bytes: usize) {
+        if let Format::Pcap(_) = self.format {
+            self.input.widen(bytes);
+        }
+    }
+
     /// See [`Pcap::offer`]. Other formats offer nothing.
     #[inline(always)]
     pub(super) fn offer<'a>(&'a mut self, mut accepts: impl FnMut(Buffered<'a>) -> bool) {

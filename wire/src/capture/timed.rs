@@ -40,6 +40,11 @@ impl Timed {
         self.advance_behind_clock()
     }
 
+    /// See [`Reader::widen`].
+    pub fn widen(&mut self, bytes: usize) {
+        self.reader.widen(bytes);
+    }
+
     /// Gives `take` at most so many buffered Ethernet frames, each with its time, for as long as the
     /// clock believes those and they lie before `end`.
     #[inline(always)]

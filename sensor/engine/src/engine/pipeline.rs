@@ -13,24 +13,47 @@ use crate::bucket::State;
 use crate::inspector::Decoded;
 
 /// Enough of a frame for its headers.
-const HEADERS: usize = 64;
-const PACKETS_AT_ONCE: usize = 64;
+pub(super) const HEADERS: usize = 64;
+pub(super) const PACKETS_AT_ONCE: usize = 64;
+/// So much of a frame is fetched so many packets ahead of its turn.
+const PAYLOAD: usize = 1536;
+const PAYLOADS_AHEAD: usize = 2;
 const BUCKETS_AT_ONCE: usize = 32;
 /// So many chains of a group are remembered, by their hash.
 const SEEN: usize = 4 * PACKETS_AT_ONCE;
 
+/// How many results of each kind there were after some packet.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Made {
+    pub hits: u32,
+    pub records: u32,
+    /// Of the flood detector's counts, that were postponed.
+    pub changes: u32,
+}
+
 impl Engine {
-    /// The same hits as [`Self::inspect`] gives, sooner.
-    pub fn inspect_batch(&mut self, batch: &[Placed<'_>], hits: &mut Vec<Hit>) {
+    /// Inspects the first [`PACKETS_AT_ONCE`] of `frames`.
+    #[inline(never)]
+    pub(super) fn inspect_group(
+        &mut self,
+        frames: &[Placed<'_>],
+        hits: &mut Vec<Hit>,
+        made: &mut [Made; PACKETS_AT_ONCE],
+    ) {
         const BLANK: Decoded = Decoded { packet: Err(Malformed::NotIp), key: None, chain: None };
         let mut packets = [BLANK; PACKETS_AT_ONCE];
-        for group in batch.chunks(PACKETS_AT_ONCE) {
-            let packets = &mut packets[..group.len()];
-            self.decode_group(group, packets);
-            self.prefetch_flows(group, packets);
-            for (placed, packet) in group.iter().zip(&*packets) {
-                self.inspect_decoded(placed, packet, None, hits);
-            }
+        let group = &frames[..frames.len().min(PACKETS_AT_ONCE)];
+        let packets = &mut packets[..group.len()];
+        self.decode_group(group, packets);
+        self.prefetch_flows(group, packets);
+        for (at, ((placed, packet), made)) in group.iter().zip(&*packets).zip(made).enumerate() {
+            prefetch_frames(&frames[at..]);
+            self.inspect_decoded(placed, packet, None, hits);
+            *made = Made {
+                hits: hits.len() as u32,
+                records: self.inspector.logs.records.len() as u32,
+                changes: self.inspector.flood.postponed.as_ref().map_or(0, Vec::len) as u32,
+            };
         }
     }
 
@@ -85,6 +108,17 @@ impl Engine {
         states.clone().for_each(|state| state.flows.prefetch_deadlines(now));
         states.for_each(|state| state.flows.prefetch_expired(now));
         due.iter().for_each(|&index| self.expire(index, now, hits));
+    }
+}
+
+/// A long batch does not fit the nearer caches, and its new order defeats the processor's own guesses.
+#[inline(always)]
+fn prefetch_frames(coming: &[Placed<'_>]) {
+    if let Some(in_next_group) = coming.get(PACKETS_AT_ONCE) {
+        prefetch_start(in_next_group.frame.data, HEADERS);
+    }
+    if let Some(soon) = coming.get(PAYLOADS_AHEAD) {
+        prefetch_start(soon.frame.data, soon.frame.data.len().min(PAYLOAD));
     }
 }
 

@@ -39,8 +39,6 @@ pub(crate) struct Logs {
     /// By protocol, the type of its records if they are wanted.
     wanted: [Option<&'static str>; Protocol::COUNT + 1],
     community_id_seed: u16,
-    /// The record that is being written.
-    line: Vec<u8>,
 }
 
 /// What the records of one flow at one moment have in common.
@@ -74,7 +72,6 @@ impl Logs {
             wants_anomalies: settings.logs.has(ANOMALY),
             wanted,
             community_id_seed: settings.engine.community_id_seed,
-            line: Vec::new(),
         }
     }
 
@@ -99,17 +96,18 @@ impl Logs {
         let Heading { moment, flow_id, to_server, vlans } = *heading;
         let ends = if direction == Direction::ToServer { to_server } else { to_server.reversed() };
         let (time, mut has_members) = (Timestamp(moment.shown().0), false);
-        self.line.clear();
-        Json::write(&mut self.line, |json| {
-            json.put("timestamp", time).put("flow_id", flow_id).put("pcap_cnt", moment.number());
-            json.put("event_type", event_type).list("vlan", vlans.ids().iter().copied());
-            json.endpoints(&ends).put("ip_v", if ends.src.is_ipv6() { 6 } else { 4 });
-            json.community_id(&identity(to_server), self.community_id_seed);
-            has_members = json.put("tx_id", tx_id).wrote(members);
+        self.records.push_if(event_type, flow_id, |text| {
+            Json::write(text, |json| {
+                json.put("timestamp", time)
+                    .put("flow_id", flow_id)
+                    .put("pcap_cnt", moment.number());
+                json.put("event_type", event_type).list("vlan", vlans.ids().iter().copied());
+                json.endpoints(&ends).put("ip_v", if ends.src.is_ipv6() { 6 } else { 4 });
+                json.community_id(&identity(to_server), self.community_id_seed);
+                has_members = json.put("tx_id", tx_id).wrote(members);
+            });
+            has_members
         });
-        if has_members {
-            self.records.push(event_type, flow_id, |out| out.extend_from_slice(&self.line));
-        }
     }
 
     fn transaction(&mut self, heading: &Heading, transaction: &Transaction) {

@@ -5,6 +5,7 @@ mod corpus;
 mod invariance;
 mod pressure;
 mod traffic;
+mod windows;
 
 use std::sync::Arc;
 

@@ -3,7 +3,7 @@
 //! On each thread, the file that last had bytes left over keeps them. Whatever reads its hashers
 //! catches up first, so nothing shows which files met.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -15,6 +15,8 @@ const MOST_WAITING: usize = 256 << 10;
 
 thread_local! {
     static WAITING: RefCell<Weak<Mutex<Progress>>> = const { RefCell::new(Weak::new()) };
+    /// The buffer of a backlog that is done.
+    static SPARE: Cell<Vec<u8>> = const { Cell::new(Vec::new()) };
 }
 
 /// The hashers of one file.
@@ -31,13 +33,15 @@ struct Progress {
 }
 
 impl Progress {
-    /// Gives the backlog's buffer, empty.
-    fn catch_up(&mut self) -> Vec<u8> {
+    fn catch_up(&mut self) {
+        if self.backlog.capacity() == 0 {
+            return;
+        }
         let (mut backlog, done) =
             (std::mem::take(&mut self.backlog), std::mem::take(&mut self.done));
         self.hashers.update(self.offset.wrapping_add(done as u64), &backlog[done..]);
         backlog.clear();
-        backlog
+        SPARE.set(backlog);
     }
 
     /// Hashes as much of the backlog as it can beside `bytes` of the file of `guest`. Gives what is left of those.
@@ -57,7 +61,10 @@ impl Progress {
     /// `bytes` end at `end` in the file.
     fn hold(&mut self, bytes: &[u8], end: u64) {
         if self.backlog.len() + bytes.len() > MOST_WAITING {
-            self.backlog = self.catch_up();
+            self.catch_up();
+        }
+        if self.backlog.capacity() == 0 {
+            self.backlog = SPARE.take();
         }
         let (now, later) = bytes.split_at(bytes.len().saturating_sub(MOST_WAITING));
         self.hashers.update(end.wrapping_sub(bytes.len() as u64), now);
@@ -103,7 +110,7 @@ impl Paired {
             if bytes.len() < BLOCK {
                 return own.hashers.update(end.wrapping_sub(bytes.len() as u64), bytes);
             }
-            own.backlog = other.catch_up();
+            other.catch_up();
         }
         own.hold(bytes, end);
         WAITING.set(Arc::downgrade(&self.0));
