@@ -276,10 +276,14 @@ impl Pool {
         let mut total = Report::default();
         self.ask(|worker| worker.engine.report()).iter().for_each(|report| total.add(report));
         total.counters.insert("match_limit_reached".to_owned(), self.limits_reached);
-        if let Crew::Threads(dispatcher) = &self.crew {
-            total.counters.insert("thread_moves".to_owned(), dispatcher.moves());
-            total.memory.insert("queues".to_owned(), dispatcher.memory());
-        }
+        let queues = match &self.crew {
+            Crew::Inline(inline) => inline.memory(),
+            Crew::Threads(dispatcher) => {
+                total.counters.insert("thread_moves".to_owned(), dispatcher.moves());
+                dispatcher.memory()
+            }
+        };
+        total.memory.insert("queues".to_owned(), queues);
         total
     }
 

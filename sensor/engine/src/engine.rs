@@ -1,11 +1,11 @@
 //! One worker's buckets: whose turn it is, what has expired, and how much they hold.
 
 mod agenda;
+mod batch;
 mod eviction;
 mod forgetting;
 mod pipeline;
 mod trimmed;
-mod window;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -32,7 +32,7 @@ pub struct Engine {
     deadlines: Deadlines,
     inspector: Inspector,
     forecast: Forecast,
-    desk: window::Desk,
+    desk: batch::Desk,
     /// The sum of the places' charges.
     memory: usize,
     /// The share of the limit that they may fill.
@@ -61,7 +61,7 @@ impl Engine {
             deadlines: Deadlines::default(),
             inspector: Inspector::new(settings, rules),
             forecast: Forecast::new(settings),
-            desk: window::Desk::default(),
+            desk: batch::Desk::default(),
             memory: 0,
             usable_memory: eviction::usable(settings.memory_limit),
         }

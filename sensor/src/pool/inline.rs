@@ -44,6 +44,10 @@ impl Inline {
         &mut self.worker
     }
 
+    pub fn memory(&self) -> u64 {
+        self.frames.capacity() as u64
+    }
+
     pub fn queued(&self) -> u64 {
         self.frames.len() as u64
     }

@@ -6,7 +6,11 @@ use super::*;
 use crate::testing::{self, Traffic, sorted};
 
 fn pool(dispatch: Dispatch) -> Pool {
-    let config = Config { threads: NonZeroUsize::new(3), queue: ByteSize(0), ..Config::default() };
+    pool_with(dispatch, 3, ByteSize(0))
+}
+
+fn pool_with(dispatch: Dispatch, threads: usize, queue: ByteSize) -> Pool {
+    let config = Config { threads: NonZeroUsize::new(threads), queue, ..Config::default() };
     Pool::threads(&config, dispatch, &Settings::default(), &testing::rules()).unwrap()
 }
 
@@ -32,6 +36,46 @@ fn every_scheme_gives_one_engines_hits_and_none_behind_its_watermark() {
         assert!(sorted(hits) == expected, "{dispatch:?}");
         assert_eq!(pool.report().counters["thread_moves"] > 0, dispatch != Static, "{dispatch:?}");
     }
+}
+
+#[test]
+fn many_batches_at_once_give_the_same_hits_and_none_behind_the_watermark() {
+    let traffic = Traffic::new(6000, 1500);
+    let expected = traffic.expected();
+    for dispatch in [Dispatch::Conservative, Dispatch::Optimistic] {
+        let (mut pool, mut hits) = (pool_with(dispatch, 2, ByteSize::mib(4)), Vec::new());
+        let mut watermark = Time::ZERO;
+        // Each flush is a task, and they come faster than they are done.
+        for packets in traffic.packets().chunks(50) {
+            packets.iter().for_each(|placed| pool.push(placed, placed.frame.time));
+            pool.advance(packets[packets.len() - 1].frame.time);
+            pool.flush();
+            let (known, next) = (hits.len(), pool.collect(&mut hits));
+            assert!(hits[known..].iter().all(|hit| hit.time >= watermark.0), "{dispatch:?}");
+            watermark = watermark.max(next);
+        }
+        pool.finish(traffic.end());
+        pool.collect(&mut hits);
+        assert!(sorted(hits) == expected, "{dispatch:?}");
+    }
+}
+
+#[test]
+fn an_inline_engine_waits_for_a_full_batch_or_a_flush_and_so_does_its_watermark() {
+    let traffic = Traffic::new(2000, 10);
+    let packets = traffic.packets();
+    let (mut pool, mut hits) = (Pool::inline(&Settings::default(), &testing::rules()), Vec::new());
+    let (few, rest) = packets.split_at(70);
+    let now = few[69].frame.time;
+    few.iter().for_each(|placed| pool.push(placed, placed.frame.time));
+    pool.advance(now);
+    assert_eq!((pool.collect(&mut hits), hits.len(), pool.queued()), (Time::ZERO, 0, 70));
+    pool.flush();
+    assert_eq!((pool.collect(&mut hits), pool.queued()), (now, 0));
+    assert!(!hits.is_empty());
+
+    rest.iter().for_each(|placed| pool.push(placed, placed.frame.time));
+    assert!(pool.queued() < rest.len() as u64 / 2, "{} wait", pool.queued());
 }
 
 #[test]

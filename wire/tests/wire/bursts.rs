@@ -58,6 +58,26 @@ fn bursts_keep_to_the_merge_of_files_and_to_their_clocks() {
 }
 
 #[test]
+fn a_long_burst_is_read_at_once() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut writer = PcapWriter::new(file.reopen().unwrap(), LinkType::ETHERNET).unwrap();
+    for number in 0..6000 {
+        let frame = segment(false, &vec![number as u8; number as usize % 900]).frame();
+        writer.write(Time(number * 1000), &frame).unwrap();
+    }
+    writer.finish().unwrap();
+    let paths = [file.path().into()];
+    assert!(read_all(&paths, 8192).0 == read_all(&paths, 0).0);
+
+    let mut source = Source::files(&paths, &Config::default()).unwrap();
+    let mut longest = 0;
+    while let Ok(Next::Frame(_)) = source.read() {
+        longest = source.read_burst(8192, |_, _| {}).max(longest);
+    }
+    assert!(longest > 3000, "{longest}");
+}
+
+#[test]
 fn bursts_of_real_captures_have_the_same_checksums_completed() {
     let Some(folder) = shared("traffic/captures") else { return };
     let mut all_lent = 0;

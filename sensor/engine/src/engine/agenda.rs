@@ -1,4 +1,4 @@
-//! The order in which a window of packets is worked off: bucket by bucket, and like services together.
+//! The order in which a batch of packets is worked off: bucket by bucket, and like services together.
 //!
 //! A link mixes many flows, so in the order of arrival nearly every packet finds another flow's state, rule groups
 //! and parser in the processor's caches. Only the order within a bucket can change a result.
@@ -8,16 +8,16 @@ use weir_wire::{BUCKETS, Placed};
 use super::index_of;
 use super::pipeline::HEADERS;
 
-/// Where a packet is in its window.
+/// Where a packet is in its batch.
 pub(super) type Position = u16;
 
 const NONE: Position = Position::MAX;
-/// A longer window would gain little, and needs more of the cache.
+/// A longer batch would gain little, and needs more of the cache.
 pub(super) const MOST_PACKETS: usize = 8192;
 
 #[derive(Default)]
 pub(super) struct Agenda {
-    /// By bucket, its first packet. All are `NONE` between two windows.
+    /// By bucket, its first packet. All are `NONE` between two batches.
     first: Vec<Position>,
     /// By packet, the next one of its bucket.
     next: Vec<Position>,
@@ -30,16 +30,16 @@ impl Agenda {
     /// A bucket's turn comes by the `rank` of its first packet.
     pub fn arrange(
         &mut self,
-        window: &[Placed<'_>],
+        batch: &[Placed<'_>],
         rank: impl Fn(&Placed<'_>) -> u32,
     ) -> &[Position] {
         let Self { first, next, turns, order } = self;
         first.resize(BUCKETS, NONE);
-        next.resize(window.len(), NONE);
-        order.resize(window.len(), NONE);
-        turns.resize(window.len(), 0);
+        next.resize(batch.len(), NONE);
+        order.resize(batch.len(), NONE);
+        turns.resize(batch.len(), 0);
         let mut buckets = 0;
-        for (at, (placed, next)) in window.iter().zip(&mut *next).enumerate().rev() {
+        for (at, (placed, next)) in batch.iter().zip(&mut *next).enumerate().rev() {
             let bucket = index_of(placed.bucket);
             *next = std::mem::replace(&mut first[bucket], at as Position);
             // No branch could foresee which buckets are new.
@@ -49,10 +49,10 @@ impl Agenda {
         turns.truncate(buckets);
         for turn in &mut *turns {
             *turn = std::mem::replace(&mut first[*turn as usize], NONE).into();
-            weir_flow::prefetch_start(window[*turn as usize].frame.data, HEADERS);
+            weir_flow::prefetch_start(batch[*turn as usize].frame.data, HEADERS);
         }
         for turn in &mut *turns {
-            *turn |= u64::from(rank(&window[*turn as usize])) << Position::BITS;
+            *turn |= u64::from(rank(&batch[*turn as usize])) << Position::BITS;
         }
         turns.sort_unstable();
 
@@ -85,14 +85,14 @@ mod tests {
                 balancer: 1,
                 number: random.random_range(0..5),
             };
-            let window: Vec<_> = (0..length).map(packet).collect();
+            let batch: Vec<_> = (0..length).map(packet).collect();
             let mut expected: Vec<_> = (0..length as Position).collect();
             expected.sort_by_cached_key(|&at| {
-                let bucket = window[usize::from(at)].bucket;
-                let first = window.iter().position(|it| it.bucket == bucket).unwrap();
-                (window[first].number, first)
+                let bucket = batch[usize::from(at)].bucket;
+                let first = batch.iter().position(|it| it.bucket == bucket).unwrap();
+                (batch[first].number, first)
             });
-            assert_eq!(agenda.arrange(&window, |placed| placed.number as u32), expected);
+            assert_eq!(agenda.arrange(&batch, |placed| placed.number as u32), expected);
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The engine, driven by real packets and real rules.
 
+mod batches;
 mod behaviour;
 mod corpus;
 mod invariance;
 mod pressure;
 mod traffic;
-mod windows;
 
 use std::sync::Arc;
 

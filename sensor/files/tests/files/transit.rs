@@ -96,10 +96,10 @@ proptest! {
 
     #[test]
     fn hashes_do_not_depend_on_other_files_or_on_the_thread(
-        steps in prop::collection::vec((0..3usize, prop_oneof![0..200usize, 0..3000usize, 0..90_000usize], 0..40), 0..40)
+        steps in prop::collection::vec((0..7usize, prop_oneof![0..200usize, 0..3000usize, 0..90_000usize], 0..40), 0..60)
     ) {
         let noise = noise(100_000);
-        let mut files = [(); 3].map(|()| (logged(), Vec::new(), true));
+        let mut files = [(); 7].map(|()| (logged(), Vec::new(), true));
         for (number, (which, length, action)) in steps.into_iter().enumerate() {
             let ((file, content, is_whole), bytes) = (&mut files[which], &noise[number..][..length]);
             match action {

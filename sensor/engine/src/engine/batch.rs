@@ -1,7 +1,7 @@
-//! Inspects a window of packets in the order of an [`Agenda`], so that nothing shows but the time it took.
+//! Inspects a batch of packets in the order of an [`Agenda`], so that nothing shows but the time it took.
 //!
 //! Hits, records and the flood detector's counts are put back into the order of arrival. Where a packet could
-//! affect another bucket's, as by an eviction, the window is cut short or keeps its order.
+//! affect another bucket's, as by an eviction, the batch is cut short or keeps its order.
 
 use weir_eve::Records;
 use weir_proto::Hit;
@@ -13,10 +13,10 @@ use super::pipeline::{Made, PACKETS_AT_ONCE};
 
 /// Fewer hold too few packets of one flow.
 const FEWEST_PACKETS: usize = 64;
-/// So much state may each packet add, on average, before the memory limit is reached within a window.
+/// So much state may each packet add, on average, before the memory limit is reached within a batch.
 const ROOM_PER_PACKET: u64 = 16 << 10;
 
-/// What a window needs while it is worked off.
+/// What a batch needs while it is worked off.
 #[derive(Default)]
 pub(super) struct Desk {
     agenda: Agenda,
@@ -50,17 +50,18 @@ impl Causes {
 
 impl Engine {
     /// The same hits as [`Self::inspect`] gives, sooner. Some thousands of packets gain the most.
+    /// A value that a rule adds to a dataset may be offered to the collector more often.
     pub fn inspect_batch(&mut self, mut batch: &[Placed<'_>], hits: &mut Vec<Hit>) {
         while !batch.is_empty() {
             let wanted = batch.len().min(MOST_PACKETS);
             let free = self.free_packets(wanted);
-            let (window, rest) = batch.split_at(if free < FEWEST_PACKETS { wanted } else { free });
+            let (part, rest) = batch.split_at(if free < FEWEST_PACKETS { wanted } else { free });
             if free < FEWEST_PACKETS {
-                for first in (0..window.len()).step_by(PACKETS_AT_ONCE) {
-                    self.inspect_group(&window[first..], hits, &mut [Made::default(); _]);
+                for first in (0..part.len()).step_by(PACKETS_AT_ONCE) {
+                    self.inspect_group(&part[first..], hits, &mut [Made::default(); _]);
                 }
             } else {
-                self.inspect_window(window, hits);
+                self.inspect_rearranged(part, hits);
             }
             batch = rest;
         }
@@ -76,15 +77,15 @@ impl Engine {
         self.inspector.flood.leeway(room.min(wanted as u64) as usize)
     }
 
-    fn inspect_window(&mut self, window: &[Placed<'_>], hits: &mut Vec<Hit>) {
+    fn inspect_rearranged(&mut self, batch: &[Placed<'_>], hits: &mut Vec<Hit>) {
         let mut desk = std::mem::take(&mut self.desk);
         let Desk { agenda, records, hit_causes, record_causes, change_causes } = &mut desk;
         std::mem::swap(records, self.records());
         self.inspector.flood.postponed = Some(Vec::new());
         let (mut own_hits, mut made) = (Vec::new(), [Made::default(); PACKETS_AT_ONCE]);
 
-        let order = agenda.arrange(window, service_of);
-        let arranged: Vec<_> = order.iter().map(|&at| window[usize::from(at)]).collect();
+        let order = agenda.arrange(batch, service_of);
+        let arranged: Vec<_> = order.iter().map(|&at| batch[usize::from(at)]).collect();
         for (positions, first) in order.chunks(PACKETS_AT_ONCE).zip((0..).step_by(PACKETS_AT_ONCE))
         {
             self.inspect_group(&arranged[first..], &mut own_hits, &mut made);
