@@ -21,6 +21,8 @@ pub const LINK_LOST: &str = "link_lost";
 const FLUSH_PACE: Duration = Duration::from_millis(5);
 /// Nobody waits for the alerts of a file's packet, and an engine is faster with full batches.
 const LOSSLESS_FLUSH_PACE: Duration = Duration::from_millis(50);
+/// If a poll has brought so many packets, the link probably has more.
+const BUSY_POLL: u64 = 32;
 
 pub struct Share {
     pub pool: Pool,
@@ -34,6 +36,7 @@ pub struct Share {
     /// Packets given to the pool: in all, and before this epoch.
     pub pushed: u64,
     pushed_before: u64,
+    pushed_at_poll: u64,
     tallies: BTreeMap<u64, SensorTally>,
     pub packets: u64,
     pub bytes: u64,
@@ -56,6 +59,7 @@ impl Share {
             flushed: Duration::ZERO,
             pushed: 0,
             pushed_before: 0,
+            pushed_at_poll: 0,
             tallies: BTreeMap::new(),
             packets: 0,
             bytes: 0,
@@ -141,7 +145,10 @@ impl Share {
 
     pub fn collect(&mut self, now: Duration, is_lossless: bool, hits: &mut Vec<Hit>) -> Time {
         let pace = if is_lossless { LOSSLESS_FLUSH_PACE } else { FLUSH_PACE };
-        if now >= self.flushed + pace {
+        let arrived = self.pushed - std::mem::replace(&mut self.pushed_at_poll, self.pushed);
+        // Waiting would hold up the notices for trimming, and an inline engine has no thread to wake.
+        let is_quiet = !is_lossless && arrived < BUSY_POLL && self.pool.is_inline();
+        if is_quiet || now >= self.flushed + pace {
             self.flushed = now;
             self.pool.flush();
         }

@@ -299,3 +299,23 @@ fn a_plan_that_fails_to_compile_changes_nothing() {
     cluster.send(&traffic.packets());
     assert!(cluster.finish() == traffic.expected());
 }
+
+#[test]
+fn packets_wait_for_their_batch_only_on_a_busy_link_or_from_a_file() {
+    let traffic = Traffic::new(100, 10);
+    // The packets of one poll, whether they are from a file, and the milliseconds that they wait.
+    for (count, is_lossless, waits) in [(10, false, 1), (100, false, 2), (10, true, 50)] {
+        let mut cluster = Cluster::new(&Config::default(), layout(&[1], 1));
+        let start = cluster.now;
+        let node = cluster.node(1);
+        node.set_lossless(is_lossless);
+        for &packet in &traffic.packets()[..count] {
+            node.link(link::Event::Packet { epoch: 1, packet });
+        }
+        let is_done = |&millis: &u64| {
+            node.poll(start + Duration::from_millis(millis), &mut Vec::new());
+            node.share.inspected() == count as u64
+        };
+        assert_eq!((1..100).find(is_done), Some(waits));
+    }
+}
