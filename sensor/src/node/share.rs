@@ -20,7 +20,7 @@ pub const LINK_LOST: &str = "link_lost";
 /// How long packets may wait for their batch to fill.
 const FLUSH_PACE: Duration = Duration::from_millis(5);
 /// Nobody waits for the alerts of a file's packet, and an engine is faster with full batches.
-const LOSSLESS_FLUSH_PACE: Duration = Duration::from_millis(50);
+const LOSSLESS_FLUSH_PACE: Duration = Duration::from_millis(250);
 /// If a poll has brought so many packets, the link probably has more.
 const BUSY_POLL: u64 = 32;
 

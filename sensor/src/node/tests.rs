@@ -304,7 +304,7 @@ fn a_plan_that_fails_to_compile_changes_nothing() {
 fn packets_wait_for_their_batch_only_on_a_busy_link_or_from_a_file() {
     let traffic = Traffic::new(100, 10);
     // The packets of one poll, whether they are from a file, and the milliseconds that they wait.
-    for (count, is_lossless, waits) in [(10, false, 1), (100, false, 2), (10, true, 50)] {
+    for (count, is_lossless, waits) in [(10, false, 1), (100, false, 2), (10, true, 250)] {
         let mut cluster = Cluster::new(&Config::default(), layout(&[1], 1));
         let start = cluster.now;
         let node = cluster.node(1);
@@ -316,6 +316,6 @@ fn packets_wait_for_their_batch_only_on_a_busy_link_or_from_a_file() {
             node.poll(start + Duration::from_millis(millis), &mut Vec::new());
             node.share.inspected() == count as u64
         };
-        assert_eq!((1..100).find(is_done), Some(waits));
+        assert_eq!((1..500).find(is_done), Some(waits));
     }
 }
