@@ -279,6 +279,18 @@ def test_the_heap_is_on_huge_pages_unless_declined(weir, write, tmp_path, tunabl
     os.close(sink)
 
 
+@pytest.mark.parametrize(("gibibytes", "is_allowed"), [(3, False), (4, True)])
+def test_only_a_long_capture_gets_further_huge_pages(weir, rules, tmp_path, gibibytes, is_allowed):
+    if "THP_enabled:\t1" not in Path("/proc/self/status").read_text():
+        pytest.skip("this process gets no huge pages")
+    # The hole reads as 200 million empty packets, which keep the scan running until it is killed.
+    capture = tmp_path / "sparse.pcap"
+    capture.write_bytes(pcap(NEEDLES))
+    os.truncate(capture, gibibytes << 30)
+    with running([weir, "scan", "-r", capture, "-S", rules], tmp_path / "logs") as (child, _):
+        assert ("THP_enabled:\t1" in Path(f"/proc/{child.pid}/status").read_text()) == is_allowed
+
+
 SENDER = """
 import socket, sys, time
 frame, count, gap = bytes.fromhex(sys.argv[1]), int(sys.argv[2]), float(sys.argv[3])

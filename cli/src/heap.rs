@@ -8,6 +8,8 @@ use std::path::Path;
 const TUNABLES: &str = "GLIBC_TUNABLES";
 /// glibc may drop the tunables, as for a binary with capabilities, so they cannot tell.
 const RESTARTED: &str = "WEIR_RESTARTED";
+/// Captures of this size take some seconds to scan.
+const REPAYING_INPUT: u64 = 4 << 30;
 
 /// glibc takes that wish only from the environment with which a process starts. So this replaces the
 /// process by a copy of itself, and returns in the copy. Call it before any input is read.
@@ -32,6 +34,16 @@ pub fn restart_on_huge_pages() {
     // `Command::exec` would hand a program that the kernel cannot run, as under an emulator, to the shell.
     let Err(error) = nix::unistd::execve(&for_c(program.into()), &arguments, &variables);
     tracing::debug!("the heap stays on small pages: {error}");
+}
+
+/// Call it once the rules are loaded, which stay where they are. A fresh huge page can take milliseconds,
+/// as in a virtual machine whose host takes free memory back, and a short scan ends before that is repaid.
+pub fn suit_captures_of(bytes: u64) {
+    if bytes < REPAYING_INPUT
+        && let Err(error) = nix::sys::prctl::set_thp_disable(true)
+    {
+        tracing::debug!("the heap goes on growing by huge pages: {error}");
+    }
 }
 
 fn for_c(text: OsString) -> CString {

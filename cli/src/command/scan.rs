@@ -16,6 +16,7 @@ use weir_wire::capture::{Cause, Error, Source};
 
 use crate::config::Config;
 use crate::flags::Inspection;
+use crate::heap;
 use crate::progress::Progress;
 use crate::signals::{ReloadSignal, Signals};
 use crate::summary::{self, Summary};
@@ -54,6 +55,9 @@ pub fn run(Args { test, inspection }: Args) -> Result<()> {
     } else {
         (Source::files(&inspection.read, &config.capture)?, Loaded::new(&config)?)
     };
+    if let Some((_, total)) = source.progress() {
+        heap::suit_captures_of(total);
+    }
     let signals = Signals::install()?;
     let mut recorder = Recorder::start(&config, &rules, signals.clone())?;
     let mut logs =
