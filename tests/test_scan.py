@@ -279,15 +279,30 @@ def test_the_heap_is_on_huge_pages_unless_declined(weir, write, tmp_path, tunabl
     os.close(sink)
 
 
-@pytest.mark.parametrize(("gibibytes", "is_allowed"), [(3, False), (4, True)])
-def test_only_a_long_capture_gets_further_huge_pages(weir, rules, tmp_path, gibibytes, is_allowed):
+# Without such a host, Linux 6.1 gives the order as 11, later ones as -1, and others not at all.
+@pytest.mark.parametrize(
+    ("order", "gibibytes", "is_allowed"),
+    [(9, 3, False), (0, 3, False), (9, 4, True), (11, 3, True), (-1, 3, True), (None, 3, True)],
+)
+def test_a_short_scan_spares_huge_pages_if_the_host_takes_them_back(
+    weir, rules, tmp_path, order, gibibytes, is_allowed
+):
+    need("unshare", "mount")
     if "THP_enabled:\t1" not in Path("/proc/self/status").read_text():
         pytest.skip("this process gets no huge pages")
     # The hole reads as 200 million empty packets, which keep the scan running until it is killed.
     capture = tmp_path / "sparse.pcap"
     capture.write_bytes(pcap(NEEDLES))
     os.truncate(capture, gibibytes << 30)
-    with running([weir, "scan", "-r", capture, "-S", rules], tmp_path / "logs") as (child, _):
+    parameters = tmp_path / "module/page_reporting/parameters"
+    parameters.mkdir(parents=True)
+    if order is not None:
+        (parameters / "page_reporting_order").write_text(f"{order}\n")
+    script = 'mount --bind "$0" /sys/module && exec "$@"'
+    guest = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path / "module"]
+    if subprocess.run([*guest, "true"], check=False).returncode:
+        unavailable("mount namespaces are not allowed")
+    with running([*guest, weir, "scan", "-r", capture, "-S", rules], tmp_path / "logs") as (child, _):
         assert ("THP_enabled:\t1" in Path(f"/proc/{child.pid}/status").read_text()) == is_allowed
 
 
