@@ -18,11 +18,19 @@ pub const LINK_TYPE: LinkType = LinkType(0xfffe);
 const PREFIX: usize = 10;
 
 /// A flow as a balancer can know it, whatever the settings: always with its VLANs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Eq)]
 pub struct Identity([u64; 6]);
 
-impl Identity {
+/// Word by word: the derived one calls `memcmp`, whose wide reads wait for words that were just written.
+impl PartialEq for Identity {
     #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().zip(&other.0).all(|(own, other)| own == other)
+    }
+}
+
+impl Identity {
+    #[inline(always)]
     pub fn of(packet: &Packet<'_>) -> Self {
         Self(FlowKey::of(packet, true).0.words())
     }

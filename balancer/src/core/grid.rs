@@ -135,17 +135,23 @@ impl Grid {
     #[inline(never)]
     fn trim_and_deliver(&mut self, group: u16, packet: &Placed<'_>, may_open: bool) {
         let Some(trimmer) = &mut self.trimmer else { return };
-        let (mut packet, mut room) = (*packet, std::mem::take(&mut self.room));
+        let (mut trimmed, mut room) = (None, std::mem::take(&mut self.room));
         if may_open {
-            trimmer.note_opening(&packet);
+            trimmer.note_opening(packet);
         } else {
-            match trimmer.judge(&packet, &mut room) {
+            match trimmer.judge(packet, &mut room) {
                 Verdict::Whole => {}
                 Verdict::Ask => self.question = Some(group),
-                Verdict::Trimmed(frame) => packet.frame = frame,
+                Verdict::Trimmed(frame) => trimmed = Some(Placed { frame, ..*packet }),
             }
         }
-        self.deliver(group, 1, |sender| sender.push(&packet));
+        let packet = trimmed.as_ref().unwrap_or(packet);
+        self.deliver(
+            group,
+            1,
+            #[inline(always)]
+            |sender| sender.push(packet),
+        );
         self.room = room;
     }
 

@@ -88,9 +88,13 @@ impl Trimmer {
     #[inline(never)]
     pub fn note_opening(&mut self, placed: &Placed<'_>) {
         let time = placed.frame.time;
-        match self.innermost(&placed.frame).filter(is_syn) {
-            Some(packet) => {
-                let flow = Identity::of(&packet);
+        let opened = self.read_innermost(
+            &placed.frame,
+            #[inline(always)]
+            |packet| if is_syn(packet) { Some(Identity::of(packet)) } else { None },
+        );
+        match opened {
+            Some(flow) => {
                 let hash = flow.hash_of_ends(self.seed);
                 self.openings[hash as usize % OPENINGS] = time;
                 self.table.remove(hash, &flow);
@@ -100,22 +104,28 @@ impl Trimmer {
     }
 
     /// For a frame that opens no connection.
-    #[inline]
+    #[inline(always)]
     pub fn judge<'a>(&mut self, placed: &Placed<'_>, room: &'a mut Vec<u8>) -> Verdict<'a> {
         if self.table.is_empty() && !self.asks {
             return Verdict::Whole;
         }
-        let packet = self.innermost(&placed.frame).filter(|packet| self.can_be_trimmed(packet));
-        let Some(packet) = packet else { return Verdict::Whole };
-        let (flow, time) = (Identity::of(&packet), placed.frame.time);
-        let hash = flow.hash_of_ends(self.seed);
+        let candidate = self.read_innermost(
+            &placed.frame,
+            #[inline(always)]
+            |packet| match self.can_be_trimmed(packet) {
+                true => Some((Identity::of(packet), packet.payload)),
+                false => None,
+            },
+        );
+        let Some((flow, payload)) = candidate else { return Verdict::Whole };
+        let (hash, time) = (flow.hash_of_ends(self.seed), placed.frame.time);
         let entry = match self.asks {
             true => Some(self.table.entry(hash, &flow, time)),
             false => self.table.find(hash, &flow, time),
         };
         let Some(entry) = entry else { return Verdict::Whole };
         if entry.holds(self.doubts[usize::from(placed.bucket) % BUCKETS], time)
-            && let Some(frame) = trim::trim(&placed.frame, packet.payload, room)
+            && let Some(frame) = trim::trim(&placed.frame, payload, room)
         {
             let bytes = (placed.frame.data.len() - frame.data.len()) as u64;
             self.savings = self.savings.plus(Savings { packets: 1, bytes });
@@ -125,8 +135,8 @@ impl Trimmer {
         if !self.asks {
             return Verdict::Whole;
         }
-        self.allowances.note_whole(packet.payload.len() as u64);
-        match sign_of_transfer(entry, packet.payload) {
+        self.allowances.note_whole(payload.len() as u64);
+        match sign_of_transfer(entry, payload) {
             Some(sign) if self.allowances.spend(sign) => {
                 entry.asked_for = Some(sign);
                 Verdict::Ask
@@ -135,8 +145,25 @@ impl Trimmer {
         }
     }
 
+    /// The usual packet stays in registers.
+    #[inline(always)]
+    fn read_innermost<'a, R>(
+        &self,
+        frame: &Frame<'a>,
+        read: impl Fn(&Packet<'a>) -> Option<R>,
+    ) -> Option<R> {
+        let usual = frame.decode_usual(
+            #[inline(always)]
+            |packet| if self.tunnels.is_candidate(&packet) { None } else { Some(read(&packet)) },
+        );
+        match usual.flatten() {
+            Some(result) => result,
+            None => read(&self.innermost(frame)?),
+        }
+    }
+
     /// `None` inside a tunnel that has a flow of its own or cuts frames, and in an 802.11 aggregate.
-    #[inline]
+    #[inline(never)]
     fn innermost<'a>(&self, frame: &Frame<'a>) -> Option<Packet<'a>> {
         let mut packet = frame.decode().ok()?;
         while let Some(carried) = self.tunnels.open(&packet) {
@@ -148,7 +175,7 @@ impl Trimmer {
         Some(packet)
     }
 
-    #[inline]
+    #[inline(always)]
     fn can_be_trimmed(&self, packet: &Packet<'_>) -> bool {
         packet.payload.len() >= MIN_PAYLOAD
             && match packet.transport {
@@ -160,6 +187,7 @@ impl Trimmer {
     }
 }
 
+#[inline(always)]
 fn is_syn(packet: &Packet<'_>) -> bool {
     packet.tcp().is_some_and(|header| header.has(Tcp::SYN))
 }

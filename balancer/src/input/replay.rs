@@ -28,10 +28,7 @@ pub(crate) struct Replay {
     told: Counters,
     rounds_left: u64,
     pace: Option<Pace>,
-    /// The time of the capture's first frame, and the latest time that has been sent.
-    first: Option<Time>,
-    latest: Time,
-    shift: Duration,
+    rounds: Rounds,
     /// In the rounds that have ended.
     corrections: Corrections,
 }
@@ -45,9 +42,7 @@ impl Replay {
             told: Counters::default(),
             rounds_left: config.rounds.get() - 1,
             pace: config.pps.map(|rate| Pace { rate, start: None, sent: 0 }),
-            first: None,
-            latest: Time::ZERO,
-            shift: Duration::ZERO,
+            rounds: Rounds::default(),
             corrections: Corrections::default(),
         })
     }
@@ -58,15 +53,20 @@ impl Replay {
         let (mut frames, mut bytes) = (0, 0);
         let sifts = self.capture.filter.is_some() || !self.capture.duplicate_window.is_zero();
         while frames < allowed && bytes < BURST_BYTES && !output.is_holding() {
+            // One at a time, since any frame may make the output hold.
+            if source.read_burst(
+                1,
+                #[inline(always)]
+                |frame, stamp| bytes += self.rounds.push(frame, stamp, output),
+            ) == 1
+            {
+                frames += 1;
+                continue;
+            }
             let next = source.read()?;
             let (is_idle, has_ended) = (matches!(next, Next::Idle(_)), matches!(next, Next::End));
             if let Next::Frame(_) = next {
-                let frame = source.frame();
-                let time = frame.time + self.shift;
-                self.first.get_or_insert(time);
-                self.latest = self.latest.max(time);
-                bytes += frame.data.len();
-                output.push(Frame { time, ..frame }, source.stamp() + self.shift);
+                bytes += self.rounds.push(source.frame(), source.stamp(), output);
             }
             if sifts {
                 discard_sifted(output, source.sifted(), &mut self.told);
@@ -87,10 +87,10 @@ impl Replay {
         let damage = self.source.take().map(|source| {
             source.damage().iter().map(ToString::to_string).collect::<Vec<_>>().join("; ")
         });
-        match self.first.filter(|_| self.rounds_left > 0) {
+        match self.rounds.first.filter(|_| self.rounds_left > 0) {
             Some(first) => {
                 self.rounds_left -= 1;
-                self.shift = (self.latest + BETWEEN_ROUNDS).since(first);
+                self.rounds.shift = (self.rounds.latest + BETWEEN_ROUNDS).since(first);
                 self.told = Counters::default();
                 self.source = Some(Source::files(&self.files, &self.capture)?);
             }
@@ -131,6 +131,27 @@ impl Input for Replay {
 
     fn corrections(&self) -> Corrections {
         self.corrections + self.source.as_ref().map(Source::corrections).unwrap_or_default()
+    }
+}
+
+/// Each round's times follow those of the one before.
+#[derive(Default)]
+struct Rounds {
+    /// The time of the capture's first frame, and the latest time that has been sent.
+    first: Option<Time>,
+    latest: Time,
+    shift: Duration,
+}
+
+impl Rounds {
+    /// Returns the frame's length.
+    #[inline(always)]
+    fn push(&mut self, frame: Frame<'_>, stamp: Time, output: &mut impl Output) -> usize {
+        let time = frame.time + self.shift;
+        self.first.get_or_insert(time);
+        self.latest = self.latest.max(time);
+        output.push(Frame { time, ..frame }, stamp + self.shift);
+        frame.data.len()
     }
 }
 

@@ -112,6 +112,7 @@ impl Tunnels {
     }
 
     /// Whether the packet has the protocol or port of a tunnel, whatever its payload.
+    #[inline(always)]
     pub fn is_candidate(&self, packet: &Packet<'_>) -> bool {
         use protocol::{GRE, IPV4, IPV6, L2TP};
         let is_listed = |(src, dst)| self.ports.iter().any(|&(port, _)| port == src || port == dst);

@@ -74,9 +74,8 @@ impl Table {
 
     #[inline]
     fn way_of(&self, (set, tag): (usize, u32), flow: &Identity) -> Option<usize> {
-        (0..WAYS).find(|&way| {
-            self.tags[set][way] == tag
-                && self.entries[set][way].as_ref().is_some_and(|entry| entry.flow == *flow)
+        self.tags[set].iter().zip(&self.entries[set]).position(|(own, entry)| {
+            *own == tag && entry.as_ref().is_some_and(|entry| entry.flow == *flow)
         })
     }
 
