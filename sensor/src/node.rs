@@ -169,7 +169,7 @@ impl Node {
     }
 
     /// `stamp` is what outputs show as a packet's time.
-    #[inline]
+    #[inline(always)]
     pub fn link_stamped(&mut self, event: link::Event<'_>, stamp: Time) {
         match event {
             link::Event::Packet { epoch, packet } => self.packet(epoch, packet, stamp),
@@ -182,7 +182,8 @@ impl Node {
         }
     }
 
-    #[inline]
+    /// Rare cases get a copy, so that the common one keeps its packet in registers.
+    #[inline(always)]
     fn packet(&mut self, epoch: u64, mut placed: Placed<'_>, stamp: Time) {
         placed.frame.time =
             self.intake.hear(self.now, placed.balancer, epoch, placed.frame.time, false);
@@ -190,7 +191,7 @@ impl Node {
         if self.intake.is_next(placed.balancer, epoch) {
             self.share.deliver(epoch, &placed, stamp);
         } else if self.intake.weight(placed.balancer) < self.share.hold {
-            self.intake.queue(epoch, &placed, stamp);
+            self.intake.queue(epoch, &{ placed }, stamp);
         } else {
             self.share.discard(epoch, share::HOLD_FULL, 1);
         }

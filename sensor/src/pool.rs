@@ -117,11 +117,11 @@ impl Pool {
     }
 
     /// Waits while the worker's queue is full.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
         match &mut self.crew {
             Crew::Inline(inline) => inline.push(placed, stamp),
-            Crew::Threads(dispatcher) => dispatcher.push(placed, stamp),
+            Crew::Threads(dispatcher) => dispatcher.push(&{ *placed }, stamp),
         }
     }
 

@@ -226,6 +226,7 @@ impl Session {
         self.usage.occupied += self.inlet.receive_stamped(
             wait,
             |balancer| !full.contains(&balancer),
+            #[inline(always)]
             |event, stamp| node.link_stamped(event, stamp),
         )?;
         node.set_lossless(self.inlet.lossless());

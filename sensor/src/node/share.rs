@@ -69,14 +69,14 @@ impl Share {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&mut self, placed: &Placed<'_>) {
         self.packets += 1;
         let original = Trimmed::parse(&placed.frame).map(|trimmed| trimmed.original_len());
         self.bytes += original.unwrap_or(placed.frame.data.len()) as u64;
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn deliver(&mut self, epoch: u64, placed: &Placed<'_>, stamp: Time) {
         if epoch != self.epoch || self.owned.get(usize::from(placed.bucket)) != Some(&true) {
             return self.discard(epoch, STALE_PLAN, 1);
@@ -88,7 +88,7 @@ impl Share {
             self.pushed += 1;
             self.pool.push(&placed, stamp);
         } else if self.incoming.weight() < self.hold {
-            self.incoming.queue(&placed, stamp);
+            self.incoming.queue(&{ placed }, stamp);
         } else {
             self.discard(epoch, HOLD_FULL, 1);
         }

@@ -21,7 +21,7 @@ impl Inline {
         Self { worker: Worker::new(engine), frames: Batch::default(), now: Time::ZERO }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, placed: &Placed<'_>, stamp: Time) {
         self.frames.prefetch_room(placed.frame.data.len());
         self.frames.push(placed, stamp);
@@ -35,6 +35,7 @@ impl Inline {
     }
 
     /// The worker, once it has inspected all that was pushed, and has swept.
+    #[inline(never)]
     pub fn caught_up(&mut self) -> &mut Worker {
         self.worker.inspect_batches([&self.frames].into_iter());
         self.frames.clear();

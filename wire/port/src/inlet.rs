@@ -128,10 +128,13 @@ impl Inlet {
         self.grant(&has_room);
         loop {
             let mut had_packets = false;
-            let frames = self.take_burst(|event, stamp| {
-                had_packets |= matches!(event, Event::Packet { .. });
-                deliver(event, stamp);
-            })?;
+            let frames = self.take_burst(
+                #[inline(always)]
+                |event, stamp| {
+                    had_packets |= matches!(event, Event::Packet { .. });
+                    deliver(event, stamp);
+                },
+            )?;
             if had_packets {
                 self.nap.worked();
             }
@@ -160,9 +163,14 @@ impl Inlet {
     #[inline]
     fn take_burst(&mut self, mut deliver: impl FnMut(Event<'_>, Time)) -> Result<usize, Error> {
         let mut refusal = None;
+        // `&mut deliver` would be called through a function, which takes each packet by way of memory.
         let mut accept = |frame: &[u8]| {
             self.receiver
-                .accept_stamped(frame, &mut deliver)
+                .accept_stamped(
+                    frame,
+                    #[inline(always)]
+                    |event, stamp| deliver(event, stamp),
+                )
                 .inspect_err(|why| refusal = Some(*why))
                 .ok()
         };
