@@ -163,7 +163,7 @@ impl Inlet {
     #[inline]
     fn take_burst(&mut self, mut deliver: impl FnMut(Event<'_>, Time)) -> Result<usize, Error> {
         let mut refusal = None;
-        // `&mut deliver` would be called through a function, which takes each packet by way of memory.
+        #[expect(clippy::redundant_closure, reason = "`&mut deliver` would not be inlined")]
         let mut accept = |frame: &[u8]| {
             self.receiver
                 .accept_stamped(
